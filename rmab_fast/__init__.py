@@ -1,0 +1,50 @@
+"""A fast, exact simulator of adaptive experiments, with inference that stays valid."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `rmab --help` imports neither Numba nor SciPy.
+_MODULES = {
+    "errors": "InputError",
+    "model.arms": "Gaussian Bernoulli Poisson Exponential StudentT Resample RewardTable",
+    "model.drift": "Trend Steps",
+    "model.policies": "Greedy EpsilonGreedy DecayingEpsilonGreedy UCB1 UCB LilUCB Thompson "
+    "NarrowThompson RoundRobin RandomAllocation Custom policy",
+    "model.randomizers": "UniformSampling WaterFilling LaplaceNoise GumbelNoise PrivateCounter",
+    "model.stopping": "GapStop LilStop MeanStop SequentialTest PosteriorStop Decision",
+    "model.choosing": "LargestMean MostPulled FixedArm",
+    "model.allocation": "Batches Allocation",
+    "model.design": "Design",
+    "model.log": "Log",
+    "simulation": "simulate Result",
+    "inference.t_tests": "Welch PooledT PublishedT",
+    "inference.summary": "Analysis",
+    "inference.replay": "Replay",
+    "inference.sequence": "Sequence",
+    "inference.aw_aipw": "AwAipw",
+    "inference.batched_ols": "BatchedOls",
+    "inference.bootstrap": "Bootstrap",
+    "inference.cmle": "cmle Cmle",
+    "logs": "read_log analyze allocate",
+    "study": "Study sweep load",
+    "planning.matching": "match_regret",
+    "planning.bounds": "regret_bound",
+    "planning.calibration": "calibrate",
+    "planning.sample_size": "sample_size",
+    "planning.monotonicity": "check_monotonicity",
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]
