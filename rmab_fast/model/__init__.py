@@ -1,0 +1,1 @@
+"""What is simulated: arms, designs and their parts, each beside its few compiled lines."""

@@ -1,0 +1,80 @@
+"""One experiment's data, round by round."""
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rmab_fast.errors import InputError
+from rmab_fast.model.spec import MAX_ARMS
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """The `arm` pulled (an index from 0) and its `reward` (NaN if pending), in time order.
+
+    `batch` labels each round's batch. `propensities` holds every arm's probability in each round
+    (rounds × K), or only the pulled arm's. Simulated logs under `GumbelNoise` also tell which
+    rounds the policy `explored`, and its `scores` before that noise (rounds × K).
+    """
+
+    arm: NDArray[np.int64]
+    reward: NDArray[np.float64]
+    _: KW_ONLY
+    names: tuple[str, ...] | None = None
+    batch: NDArray[Any] | None = None
+    propensities: NDArray[np.float64] | None = None
+    explored: NDArray[np.bool_] | None = None
+    scores: NDArray[np.float64] | None = None
+
+    def __post_init__(self) -> None:
+        kinds = {"arm": None, "reward": float, "batch": None, "propensities": float}
+        for name, kind in (kinds | {"explored": bool, "scores": float}).items():
+            if (given := getattr(self, name)) is None:
+                continue
+            try:
+                column = np.asarray(given, kind)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"Log.{name} should hold numbers: {error}") from None
+            wide = name in ("propensities", "scores")
+            if not 1 <= column.ndim <= 1 + wide or len(column) != len(self.arm):
+                raise InputError(
+                    f"Log.{name} has shape {column.shape}: should have one entry for each round"
+                )
+            object.__setattr__(self, name, column)
+        if self.names is not None:
+            object.__setattr__(self, "names", tuple(map(str, self.names)))
+        self._check_arm()
+        self._refuse("reward", np.isinf(self.reward), "finite, or NaN if pending")
+        if self.propensities is not None:
+            valid = (self.propensities >= 0) & (self.propensities <= 1 + 1e-9)
+            self._refuse("propensities", ~valid, "from 0 to 1")
+
+    def _check_arm(self) -> None:
+        if self.arm.dtype.kind not in "iufb":
+            raise InputError("Log.arm should hold indices from 0; give the arms' names as `names`")
+        limit = len(self.names) if self.names else MAX_ARMS
+        wrong = ~((self.arm >= 0) & (self.arm < limit))
+        if self.arm.dtype.kind == "f":
+            wrong |= self.arm != np.floor(self.arm)
+        self._refuse("arm", wrong, f"an index from 0 to {limit - 1}")
+        object.__setattr__(self, "arm", self.arm.astype(np.int64, copy=False))
+
+    def _refuse(self, name: str, wrong: NDArray[np.bool_], valid: str) -> None:
+        if wrong.any():
+            place = np.argwhere(wrong)[0]
+            value = getattr(self, name)[tuple(place)]
+            raise InputError(f"Log.{name}{place.tolist()} = {value}: should be {valid}")
+
+    def __len__(self) -> int:
+        return len(self.arm)
+
+    @property
+    def arms(self) -> int:
+        """The number of arms."""
+        if self.names:
+            return len(self.names)
+        if self.propensities is not None and self.propensities.ndim == 2:
+            return self.propensities.shape[1]
+        return int(self.arm.max(initial=-1)) + 1

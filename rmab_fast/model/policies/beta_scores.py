@@ -1,0 +1,103 @@
+"""Scores that are Beta(a, b): the ratio G(a) / (G(a) + G(b)) of two gamma draws."""
+
+import math
+
+import numpy as np
+
+from rmab_fast.model.policies.base import Rule, Tails, Terms
+from rmab_fast.model.posterior import Density
+from rmab_fast.native.routine import inline, routine
+from rmab_fast.native.state import NOISE, Block, Parameters, arms_of
+from rmab_fast.random.draws import draw_exponential
+from rmab_fast.random.gamma import draw_gamma, lane_gammas
+
+
+@inline
+def _oriented(successes: float, failures: float, sign: float) -> Terms:
+    return (successes, failures) if sign > 0 else (failures, successes)
+
+
+@inline
+def _terms(sd: float, mean: float, n: float, p: Parameters) -> Terms:
+    # mean × n is rounded, so an untouched prior of 1 would come out just under it.
+    prior_successes, prior_failures, sign = p[0], p[1], p[-1]
+    successes = sign * mean * n
+    return _oriented(max(successes, prior_successes), max(n - successes, prior_failures), sign)
+
+
+@inline
+def _noisy_terms(sd: float, mean: float, n: float, p: Parameters, shift: float) -> Terms:
+    """As in the rMAB paper: noise moves the successes alone, and Beta(1, 1) replaces a negative."""
+    a, b = _terms(sd, mean, n, p)
+    successes, failures = _oriented(a, b, p[-1])
+    successes += shift * n
+    return _oriented(successes, failures, p[-1]) if successes > 0 else (1.0, 1.0)
+
+
+@routine(NOISE)
+def _noise(block: Block, lo: int, hi: int, k: int, position: int) -> None:
+    arm = arms_of(block)[k]
+    for lane in range(lo, hi):
+        block.a[lane] = arm.b[lane]
+    lane_gammas(block, lo, hi, 2 * position)
+    for lane in range(lo, hi):
+        block.a[lane], block.spare[lane] = arm.a[lane], block.noise[lane]
+    lane_gammas(block, lo, hi, 2 * position + 1)
+    for lane in range(lo, hi):
+        block.noise[lane] /= block.noise[lane] + block.spare[lane]
+
+
+@inline
+def _score(a: float, b: float, pace: float, draw: float) -> float:
+    return draw
+
+
+@inline
+def _moments(a: float, b: float) -> Terms:
+    mean = a / (a + b)
+    return mean, np.sqrt(mean * (1 - mean) / (a + b + 1))
+
+
+@inline
+def _draw(block: Block, a: float, b: float) -> float:
+    first = draw_gamma(block, a)
+    return first / (first + draw_gamma(block, b))
+
+
+@inline
+def _bound(a: float, b: float, c: float) -> float:
+    """Chernoff's bound for (1-c)·G(a) - c·G(b), which is exp(-(a+b)·KL(mean ‖ c))."""
+    mean = a / (a + b)
+    return math.exp(a * math.log(c / mean) + b * math.log((1 - c) / (1 - mean)))
+
+
+@inline
+def _overshoot(block: Block, a: float, b: float, c: float) -> float:
+    """Draw from the tilted law that attains the bound, and accept by the likelihood ratio."""
+    mean = a / (a + b)
+    first = draw_gamma(block, a) * c / mean
+    second = draw_gamma(block, b) * (1 - c) / (1 - mean)
+    excess = (c - mean) * (first / c - second / (1 - c))
+    return first / (first + second) if 0 < excess < draw_exponential(block) else np.nan
+
+
+@inline
+def _frame(a: float, b: float) -> tuple[float, float, float]:
+    log_scale = math.lgamma(a + b) - math.lgamma(a) - math.lgamma(b)
+    return math.log(a / b), min(np.sqrt(1 / a + 1 / b), 0.8), log_scale
+
+
+@inline
+def _log_density(y: float, a: float, b: float) -> float:
+    """Of the logit, which is smooth for all a and b."""
+    return a * y - (a + b) * (max(y, 0.0) + math.log1p(math.exp(-abs(y))))
+
+
+BETA = Rule(
+    _terms,
+    _score,
+    noise=_noise,
+    tails=Tails(_moments, _draw, _bound, _overshoot),
+    density=Density(_frame, _log_density),
+    noisy_terms=_noisy_terms,
+)

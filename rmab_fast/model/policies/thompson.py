@@ -1,0 +1,96 @@
+"""Thompson sampling: pull the highest draw from the arms' conjugate posteriors."""
+
+import math
+from typing import Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field
+
+from rmab_fast.errors import InputError
+from rmab_fast.model.arms import Family, Known
+from rmab_fast.model.policies.base import Policy, Rule, Scaled, resolve_sd
+from rmab_fast.model.policies.beta_scores import BETA
+from rmab_fast.model.policies.gamma_scores import GAMMA, INVERSE_GAMMA
+from rmab_fast.model.policies.normal_scores import NARROW_NORMAL, NORMAL
+from rmab_fast.model.spec import PerArm, Positive, Real
+
+_RULES = {"gaussian": NORMAL, "bernoulli": BETA, "poisson": GAMMA, "exponential": INVERSE_GAMMA}
+_Shape = Annotated[Real, Field(ge=0.01, le=1e9)]
+
+
+class Thompson(Policy):
+    """The `family` is the arms' unless given.
+
+    gaussian: known `sd`; a flat prior, or N(`prior_mean`, `prior_sd`²).
+    bernoulli: a Beta(`prior_alpha`, `prior_beta`) prior.
+    poisson, exponential: a gamma prior on the rate, with shape `prior_alpha` and rate `prior_beta`.
+    """
+
+    prior_mean: Real | None = None
+    prior_sd: Positive | None = None
+    prior_alpha: _Shape = 1.0
+    prior_beta: _Shape = 1.0
+    sd: PerArm | None = None
+    family: Family | None = None
+
+    skip_cost = 16.0
+
+    def _check(self) -> None:
+        if self.prior_mean is not None and self.prior_sd is None:
+            raise InputError("Thompson.prior_mean needs a prior_sd, or the prior is flat")
+        if self.family == "gaussian" and (self.prior_alpha, self.prior_beta) != (1, 1):
+            raise InputError(
+                "Thompson.prior_alpha and prior_beta do not apply to the gaussian family: "
+                "use prior_mean and prior_sd"
+            )
+        if self.family not in ("gaussian", None) and (self.prior_sd or self.sd):
+            raise InputError(
+                f"Thompson.prior_mean, prior_sd and sd do not apply to the {self.family} family: "
+                "use prior_alpha and prior_beta, or family='gaussian'"
+            )
+
+    def resolve(self, known: Known) -> Self:
+        family = self.family or known.family
+        if family is None:
+            raise InputError(f"Thompson.family is needed here. Valid choices: {', '.join(_RULES)}")
+        sd = resolve_sd(self, self.sd, known) if family == "gaussian" else self.sd
+        resolved = self.replace(family=family, sd=sd)
+        low, high = resolved.support
+        if known.support[0] < low or known.support[1] > high:
+            raise InputError(
+                f"Thompson.family = {family!r}: needs rewards from {low:g} to {high:g}, and these "
+                f"run from {known.support[0]:g} to {known.support[1]:g}"
+            )
+        return resolved
+
+    @property
+    def rule(self) -> Rule:
+        return _RULES[self.family or "gaussian"]
+
+    def parameters(self, arms: int, horizon: int) -> tuple[float, ...]:
+        return self.prior_alpha, self.prior_beta
+
+    @property
+    def support(self) -> tuple[float, float]:
+        low = -math.inf if self.family == "gaussian" else 0.0
+        return low, 1.0 if self.family == "bernoulli" else math.inf
+
+    def beliefs(self) -> tuple[Any, Any, Any]:
+        alpha, beta = self.prior_alpha, self.prior_beta
+        if self.family == "bernoulli":
+            return 1.0, alpha + beta, alpha
+        if self.family == "poisson":
+            return 1.0, beta, alpha
+        if self.family == "exponential":
+            return 1.0, alpha, beta
+        count = (np.asarray(self.sd) / (self.prior_sd or math.inf)) ** 2
+        return self.sd, count, count * (self.prior_mean or 0.0)
+
+
+class NarrowThompson(Scaled):
+    """m + Z·σ/(n+1), the rMAB paper's Gaussian "TS". It is narrower than the posterior."""
+
+    sd: PerArm | None = None
+
+    rule = NARROW_NORMAL
+    skip_cost = Thompson.skip_cost

@@ -1,0 +1,186 @@
+"""The base of every frozen, validated settings object, and its spelling as a plain table."""
+
+import dataclasses
+import re
+import reprlib
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_type_hints
+
+import numpy as np
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
+from pydantic_core import core_schema
+
+from rmab_fast.errors import InputError, unknown
+
+MAX_ARMS = 10_000
+MAX_HORIZON = 10**9
+MAX_REPLICATIONS = 2**32  # a replication's index is one word of the random counter
+MAX_SIZE = 1e100  # keeps sums of squares finite
+
+
+def _number(value: Any) -> Any:
+    if isinstance(value, bool | np.bool_):
+        raise ValueError("should be a number")
+    return value
+
+
+def _whole_number(value: Any) -> Any:
+    return float(value) if isinstance(value, str) and "e" in value.lower() else _number(value)
+
+
+Real = Annotated[
+    float, Field(allow_inf_nan=False, ge=-MAX_SIZE, le=MAX_SIZE), BeforeValidator(_number)
+]
+Positive = Annotated[Real, Field(ge=1 / MAX_SIZE)]
+NonNegative = Annotated[Real, Field(ge=0)]
+Probability = Annotated[Real, Field(ge=0, le=1)]
+OpenProbability = Annotated[Real, Field(gt=0, lt=1)]
+Whole = Annotated[int, BeforeValidator(_whole_number)]
+Index = Annotated[Whole, Field(ge=0)]
+Count = Annotated[Whole, Field(ge=1)]
+Round = Annotated[Whole, Field(ge=1, le=MAX_HORIZON)]
+Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
+PerArm = Positive | tuple[Positive, ...]
+
+
+@cache
+def _adapter(annotation: Any) -> TypeAdapter[Any]:
+    return TypeAdapter(annotation)
+
+
+def _explain(error: ValidationError, name: str) -> InputError:
+    # A union fails once for each branch; the failure that got past the type is the informative one.
+    worst = max(error.errors(), key=lambda e: (not e["type"].endswith("_type"), len(e["loc"])))
+    place = "".join(f"[{part}]" for part in worst["loc"] if isinstance(part, int))
+    reason = re.sub(r"^(Input|Value error,|Tuple) ", "", worst["msg"])
+    reason = re.sub(r" after validation", "", reason).replace("tuple", "list")
+    reason = re.sub(r"or equal to 0\.0{50,}1", "0", re.sub(r"10{50,}", "1e100", reason))
+    return InputError(f"{name}{place} = {reprlib.repr(worst['input'])}: {reason}")
+
+
+def validated(name: str, value: Any, annotation: Any) -> Any:
+    """`value` converted to the annotated type, or an `InputError` that names it."""
+    try:
+        return _adapter(annotation).validate_python(value)
+    except ValidationError as error:
+        raise _explain(error, name) from None
+
+
+def canonical(name: str) -> str:
+    """A name as people type it (`Water-Filling`, `lilUCB`), with case and separators removed."""
+    return re.sub(r"[\s_'-]", "", str(name)).lower()
+
+
+def per_arm(name: str, value: float | tuple[float, ...], count: int) -> tuple[float, ...]:
+    """One value for each arm, from one for all or one each."""
+    if not isinstance(value, tuple):
+        return (value,) * count
+    if len(value) != count:
+        raise InputError(f"{name} = {value}: should be one number, or one for each of {count} arms")
+    return value
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(dataclasses.field,))
+class Spec:
+    """Subclasses are frozen dataclasses whose annotations are checked when one is made.
+
+    `kind` is the class name in snake case. A class declared with `abstract=True` has no kind of
+    its own, and `from_dict` picks among its subclasses.
+    """
+
+    kind: ClassVar[str]
+    abstract: ClassVar[bool] = True
+    __dataclass_fields__: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls, abstract: bool = False) -> None:
+        dataclasses.dataclass(frozen=True, repr=False)(cls)
+        cls.kind = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
+        cls.abstract = abstract
+
+    def __post_init__(self) -> None:
+        for name, (default, annotation) in self.settings().items():
+            value = getattr(self, name)
+            if value is not default:
+                place = f"{type(self).__name__}.{name}"
+                object.__setattr__(self, name, validated(place, value, annotation))
+        self._check()
+
+    def _check(self) -> None:
+        """Raise `InputError` where fields that are each valid do not fit together."""
+
+    @classmethod
+    @cache
+    def settings(cls) -> dict[str, tuple[Any, Any]]:
+        """Each field's default (`dataclasses.MISSING` if it has none) and annotation."""
+        hints = get_type_hints(cls, include_extras=True)
+        fields = sorted(dataclasses.fields(cls), key=lambda field: field.kw_only is True)
+        return {field.name: (field.default, hints[field.name]) for field in fields}
+
+    @classmethod
+    def kinds(cls) -> dict[str, type[Self]]:
+        """This class and its subclasses that can be made, by kind."""
+        found = {} if cls.abstract else {cls.kind: cls}
+        for subclass in cls.__subclasses__():
+            found |= subclass.kinds()
+        return found
+
+    @classmethod
+    def of_kind(cls, kind: str) -> type[Self]:
+        """The subclass that `kind` names, in any letter case and with any separator."""
+        for name, subclass in cls.kinds().items():
+            if canonical(name) == canonical(kind):
+                return subclass
+        raise unknown(cls.kind.replace("_", " "), kind, cls.kinds())
+
+    @classmethod
+    def from_dict(cls, table: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`. Nested parts may be tables or kind names."""
+        values = dict(table)
+        if cls.abstract and "kind" not in values:
+            raise InputError(f"{cls.kind} needs a kind. Valid choices: {', '.join(cls.kinds())}")
+        chosen = cls.of_kind(values.pop("kind", cls.kind))
+        for name in values:
+            if name not in chosen.settings():
+                raise unknown(f"{chosen.kind} setting", name, chosen.settings())
+        for name, (default, _) in chosen.settings().items():
+            if default is dataclasses.MISSING and name not in values:
+                raise InputError(f"{chosen.kind} needs a value for {name!r}")
+        return chosen(**values)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The kind and every field, as values that JSON can hold."""
+        values = {name: getattr(self, name) for name in self.settings()}
+        nested = {name: v.to_dict() for name, v in values.items() if hasattr(v, "to_dict")}
+        return {"kind": self.kind, **values, **nested}
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some fields changed, validated again."""
+        return dataclasses.replace(self, **changes)
+
+    def __repr__(self) -> str:
+        shown = [
+            f"{name}={_SHORT.repr(getattr(self, name))}"
+            for name, (default, _) in self.settings().items()
+            if getattr(self, name) != default
+        ]
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+    @classmethod
+    def _coerce(cls, value: Any) -> Self | None:
+        if isinstance(value, cls):
+            return value
+        if isinstance(value, str):
+            return cls.from_dict({"kind": value})
+        if isinstance(value, Mapping):
+            return cls.from_dict(value)
+        names = ", ".join(f"{kind.__name__}(...)" for kind in cls.kinds().values())
+        raise ValueError(f"should be one of {names}")
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, *_: Any) -> core_schema.CoreSchema:
+        return core_schema.no_info_plain_validator_function(cls._coerce)
+
+
+_SHORT = reprlib.Repr()
+_SHORT.maxtuple, _SHORT.maxother, _SHORT.maxstring = 12, 400, 80
