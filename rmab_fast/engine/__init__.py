@@ -1,0 +1,1 @@
+"""The round loop, the kernels made from it, and the code that runs them."""

@@ -1,0 +1,107 @@
+"""Turn arms and a resolved design into the settings and arrays that a block holds."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from rmab_fast.engine.allot import allot
+from rmab_fast.engine.loop import FIRST_REVIEW
+from rmab_fast.engine.rewards import readers
+from rmab_fast.engine.scoring import learner, scorer, selector
+from rmab_fast.engine.skip import skipper
+from rmab_fast.model.allocation import Allocation
+from rmab_fast.model.arms import Arms
+from rmab_fast.model.choosing import LargestMean
+from rmab_fast.model.design import Design
+from rmab_fast.model.posterior import chance_of_best
+from rmab_fast.model.randomizers import GumbelNoise, PrivateCounter, Randomizer, WaterFilling
+from rmab_fast.model.stopping import PosteriorStop
+from rmab_fast.native.routine import Routine
+
+
+class Job(NamedTuple):
+    """What all the blocks of a run share."""
+
+    select: Routine
+    routines: dict[str, Routine]
+    settings: dict[str, Any]
+    traits: np.ndarray
+    inputs: dict[str, np.ndarray]
+    counts_privately: bool
+    drops_arms: bool
+
+
+def _four(values: tuple[float, ...]) -> tuple[float, ...]:
+    return (*values, 0, 0, 0, 0)[:4]
+
+
+def plan(arms: Arms, design: Design, skip: bool = True, allots: bool = False) -> Job:
+    """`skip` allows streaks. `allots` draws from probabilities even if the design need not."""
+    count, horizon, sign = len(arms), design.horizon, design.sign
+    policy, stop, rule = design.policy, design.stop, design.policy.rule
+    randomizer, choose = design.randomizer or Randomizer(), design.choose or LargestMean()
+    allocation, allots = design.allocation or Allocation(), allots or design.allots
+    hooks, looks, reader = randomizer.hooks(rule), design.looks(count), readers(arms.sampler)
+
+    traits, table = arms.layout()
+    traits["sd"], traits["prior_n"], total = policy.beliefs()
+    traits["prior_total"] = sign * total
+    if stop:
+        traits["stop_sd"], traits["stop_prior_n"], total = stop.beliefs()
+        traits["stop_prior_total"] = sign * total
+    inputs = {"table": table}
+    if arms.drift:
+        inputs["drift"] = arms.drift.pieces(arms.means, horizon)
+    if isinstance(looks, tuple):
+        inputs["looks"] = np.array([*looks, horizon])
+
+    routines = {
+        "pull": reader.pull,
+        "learn": learner(rule.terms, rule.fingerprint),
+        "rank": choose.rank,
+    }
+    observes = bool(allots or stop or design.delay or randomizer.adds_noise)
+    routines["conceal"] = hooks.conceal
+    if stop:
+        routines["check"] = stop.check
+    if allots:
+        routines["blur"] = hooks.blur
+        if rule.density:
+            routines["posterior"] = chance_of_best(rule.density)
+        else:
+            routines["score_arms"] = scorer(rule)
+    if skip and not (observes or arms.drift) and horizon > FIRST_REVIEW and (hook := skipper(rule)):
+        routines |= {"skip": hook, "read_page": reader.read_page}
+
+    share = allocation.control_share or 0.0
+    settings = {
+        "horizon": horizon,
+        "last_round": horizon,
+        "warmup": looks[0] if looks else horizon,
+        "batch_size": looks.step if isinstance(looks, range) else 0,
+        "delay": min(design.delay, horizon),
+        "first_ties": design.ties == "first",
+        "observes": observes,
+        "allots": allots,
+        "blind": rule.blind is not None,
+        "fills": isinstance(randomizer, WaterFilling),
+        "protects_control": bool(share or (isinstance(stop, PosteriorStop) and stop.futility)),
+        "chooses_winner": design.choose is None,
+        "checks_scores": bool(rule.fingerprint),
+        "sign": sign,
+        # Lock-step costs grow with the number of arms, and a random score's streaks do not.
+        "skip_cost": policy.skip_cost * (15 / (10 + count) if rule.tails else 1),
+        "softmax": randomizer.scale if isinstance(randomizer, GumbelNoise) else 0.0,
+        "shape": arms.shape,
+        "policy": _four(policy.parameters(count, horizon)),
+        "randomizer": _four(randomizer.parameters(policy, count, horizon)),
+        "stop": _four(stop.parameters(horizon) if stop else ()),
+        "choose": _four(choose.parameters()),
+        "allocation": (allocation.floor, allocation.floor_decay, allocation.temper, share),
+        "coin_rate": randomizer.rate,
+        "explore_rate": policy.explore_rate,
+        "support": policy.support,
+    }
+    select = allot if allots else selector(rule, hooks)
+    private = isinstance(randomizer, PrivateCounter)
+    return Job(select, routines, settings, traits, inputs, private, bool(stop and stop.drops_arms))

@@ -1,0 +1,163 @@
+"""Simulated replications, as the arrays that the kernel filled."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from rmab_fast.engine.job import plan
+from rmab_fast.engine.run import Arrays, Progress, allocate, outputs, run
+from rmab_fast.errors import InputError
+from rmab_fast.model.arms import Arms, RewardTable
+from rmab_fast.model.design import Design
+from rmab_fast.model.log import Log
+from rmab_fast.model.randomizers import GumbelNoise
+
+_CHUNK_ENTRIES = 1 << 22
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Replications:
+    """Row r of each array is replication `start` + r. The last checkpoint is the horizon."""
+
+    arms: Arms
+    design: Design
+    seed: int
+    start: int
+    arrays: Arrays = field(repr=False)
+
+    @classmethod
+    def play(
+        cls,
+        arms: Arms,
+        design: Design,
+        replications: int,
+        seed: int,
+        start: int = 0,
+        *,
+        checkpoints: tuple[int, ...] = (),
+        traces: bool = False,
+        latent: bool = False,
+        skip: bool = True,
+        given: Arrays | None = None,
+        threads: int | None = None,
+        progress: Progress | None = None,
+    ) -> Self:
+        """Simulate a resolved design, with arguments that are already valid.
+
+        `given` holds arrays to use in place of new ones, and inputs such as `edits`, which
+        replace one entry of each replication's reward table. `edits` and `latent` see every
+        round's draws, so they never skip.
+        """
+        given = given or {}
+        job = plan(arms, design, skip and not latent and "edits" not in given)
+        rounds = np.array(sorted({*checkpoints, design.horizon}))
+        shapes = outputs(job, replications, len(rounds), traces, latent)
+        advice = "ask for fewer replications, checkpoints or traces, or stream them with a sweep"
+        wanted = {name: shape for name, shape in shapes.items() if name not in given}
+        arrays = allocate(wanted, advice) | given | {"checkpoints": rounds}
+        run(job, arrays, seed=seed, start=start, threads=threads, progress=progress)
+        if isinstance(arms, RewardTable):
+            _check_table(arms, arrays["pulls"][-1].max(axis=0))
+        return cls(arms, design, seed, start, arrays)
+
+    def __len__(self) -> int:
+        return len(self.chosen)
+
+    @property
+    def checkpoints(self) -> NDArray[np.int64]:
+        return self.arrays["checkpoints"]
+
+    @property
+    def pulls(self) -> NDArray[np.int64]:
+        """Replications × K, like `means` and `variances`."""
+        return self.arrays["pulls"][-1]
+
+    @property
+    def means(self) -> NDArray[np.float64]:
+        return self.arrays["means"][-1]
+
+    @property
+    def variances(self) -> NDArray[np.float64]:
+        """With n - 1 in the divisor; NaN for an arm with one pull."""
+        return self.arrays["variances"][-1]
+
+    @property
+    def stopping_time(self) -> NDArray[np.int64]:
+        """The rounds played."""
+        return self.arrays["stopping_time"]
+
+    @property
+    def chosen(self) -> NDArray[np.int64]:
+        """The arm that each replication named."""
+        return self.arrays["chosen"]
+
+    @property
+    def decision(self) -> NDArray[np.int8]:
+        """Why each replication ended, as `Decision` values."""
+        return self.arrays["decision"]
+
+    @property
+    def dropped(self) -> NDArray[np.int64] | None:
+        """The round after which each arm was dropped, or 0; None if the design drops none."""
+        return self.arrays.get("dropped")
+
+    @property
+    def arm_trace(self) -> NDArray[np.int16] | None:
+        """Replications × horizon, with -1 after a stop; None without `traces`."""
+        return self.arrays.get("arm_trace")
+
+    @property
+    def reward_trace(self) -> NDArray[np.float64] | None:
+        """Replications × horizon, with NaN after a stop; None without `traces`."""
+        return self.arrays.get("reward_trace")
+
+    @property
+    def propensities(self) -> NDArray[np.float64] | None:
+        """Replications × horizon × K, in the traces of a design with batches or an allocation."""
+        return self.arrays.get("propensities")
+
+    def truth(self, checkpoint: Any = -1) -> NDArray[np.float64]:
+        """The target of inference, replications × K: each arm's mean over the rounds played."""
+        arms, pulls = self.arms, self.arrays["pulls"][checkpoint]
+        if arms.drift:
+            return arms.drift.average(arms.means, self.design.horizon, pulls.sum(axis=-1))
+        return np.broadcast_to(arms.means, pulls.shape)
+
+    def again(self, rows: range, **options: Any) -> Self:
+        """Some of the same replications, simulated again with other options of `play`."""
+        return self.play(
+            self.arms, self.design, len(rows), self.seed, self.start + rows[0], **options
+        )
+
+    def traced(self) -> Iterator[Self]:
+        """The same replications with traces, a bounded number at a time."""
+        latent = isinstance(self.design.randomizer, GumbelNoise)
+        width = len(self.arms) if latent or self.design.allots else 1
+        size = max(_CHUNK_ENTRIES // (self.design.horizon * width), 1)
+        for first in range(0, len(self), size):
+            yield self.again(range(len(self))[first : first + size], traces=True, latent=latent)
+
+    def log(self, r: int) -> Log:
+        """Row `r`, round by round. It is simulated again, so no traces need have been kept."""
+        if not -len(self) <= r < len(self):
+            raise InputError(f"r = {r}: should be a replication from 0 to {len(self) - 1}")
+        r %= len(self)
+        latent = isinstance(self.design.randomizer, GumbelNoise)
+        arrays = self.again(range(r, r + 1), traces=True, latent=latent).arrays
+        rounds = int(self.stopping_time[r])
+        names = {"arm_trace", "reward_trace", "propensities", "explored", "scores"} & set(arrays)
+        columns: dict[str, Any] = {n.removesuffix("_trace"): arrays[n][0, :rounds] for n in names}
+        batch = self.design.batch_of(len(self.arms), rounds) if self.design.batches else None
+        return Log(**columns, names=self.arms.labels, batch=batch)
+
+
+def _check_table(arms: RewardTable, most_pulls: NDArray[np.int64]) -> None:
+    for label, rewards, pulls in zip(arms.labels, arms.rewards, most_pulls, strict=True):
+        if pulls > len(rewards):
+            raise InputError(
+                f"the design pulled arm {label} more than the {len(rewards)} times that its column "
+                "of the RewardTable allows: give more rewards, or a shorter horizon"
+            )

@@ -1,0 +1,83 @@
+"""A streak: successive pulls of one arm in one lane, at an add and a compare each, or less."""
+
+import numpy as np
+from numba import types
+
+from rmab_fast.engine.record import arm_trace_of, checkpoints_of, record_checkpoint, reward_trace_of
+from rmab_fast.engine.rewards import run_read_page
+from rmab_fast.native.routine import inline, routine
+from rmab_fast.native.state import LANES, Arm, Block, arms_of, signature
+
+_INTEGER, _REAL = types.int64, types.float64
+_WIDTH = 16
+
+
+@inline
+def _page_sums(block: Block, arm: Arm, sign: float, slope: float) -> tuple[float, float, float]:
+    """The sum, the sum of squares, and the most that the page can lose against a slope.
+
+    Partial sums in a fixed order vectorise, and still round the same way on every machine.
+    """
+    for i in range(_WIDTH):
+        total = squares = loss = 0.0
+        for row in range(LANES // _WIDTH):
+            x = arm.ahead[row * _WIDTH + i]
+            total, squares, loss = total + x, squares + x * x, loss + abs(sign * x - slope)
+        block.a[i], block.b[i], block.noise[i] = total, squares, loss
+    total = squares = loss = 0.0
+    for i in range(_WIDTH):
+        total, squares, loss = total + block.a[i], squares + block.b[i], loss + block.noise[i]
+    return total, squares, (loss - (sign * total - LANES * slope)) / 2
+
+
+@routine(signature(types.uint64, _INTEGER, _INTEGER, _INTEGER, _INTEGER))
+def _record(block: Block, lane: int, k: int, t: int, first: int, count: int) -> None:
+    """Write the traces and checkpoints of `count` pulls after round t, from place `first` on."""
+    arm, checkpoints = arms_of(block)[k], checkpoints_of(block)
+    arm_trace, reward_trace = arm_trace_of(block), reward_trace_of(block)
+    if len(arm_trace):
+        row, origin = np.uint64(block.replication[lane] - block.start), arm.trait.origin
+        for i in range(count):
+            arm_trace[row, np.uint64(t + i)] = k
+            reward_trace[row, np.uint64(t + i)] = origin + arm.ahead[np.uint64(first + i)]
+    i = 0
+    while block.cursor < len(checkpoints) and checkpoints[block.cursor] <= t + count:
+        while t + i < checkpoints[block.cursor]:
+            x = arm.ahead[first + i]
+            arm.pulls[lane], arm.total[lane] = arm.pulls[lane] + 1, arm.total[lane] + x
+            arm.squares[lane], i = arm.squares[lane] + x * x, i + 1
+        record_checkpoint(block, lane, lane + np.uint64(1), block.cursor)
+        block.cursor += 1
+
+
+@routine(signature(types.uint64, _INTEGER, _INTEGER, _INTEGER, _REAL, _REAL, returns=_INTEGER))
+def streak(block: Block, lane: int, k: int, t: int, end: int, base: float, slope: float) -> int:
+    """Pull arm k in round t + 1, and go on while its sum is above `base` + `slope`·n.
+
+    The sum and n are as the policy sees them. Returns the last round played, at most `end`.
+    """
+    arm, sign = arms_of(block)[k], block.sign
+    n, total, squares = int(arm.pulls[lane]), arm.total[lane], arm.squares[lane]
+    # The same line for the raw sum and count, raised by more than any rounding error.
+    margin = 1e-13 * (abs(slope) + abs(arm.trait.origin) + abs(base) / arm.pulls[lane])
+    base += slope * arm.trait.prior_n - arm.trait.prior_total
+    slope += margin - sign * arm.trait.origin
+    above = True
+    while above and t < end:
+        page, first = divmod(n, LANES)
+        if arm.page != page:
+            run_read_page(block.read_page, block, block.replication[lane], k, page)
+        count, most, line = 0, min(LANES - first, end - t), base + slope * n
+        if most == LANES:
+            page_total, page_squares, loss = _page_sums(block, arm, sign, slope)
+            if sign * total - loss > line:
+                total, squares, count = total + page_total, squares + page_squares, LANES
+        while above and count < most:
+            x = arm.ahead[np.uint64(first + count)]
+            total, squares, line, count = total + x, squares + x * x, line + slope, count + 1
+            above = sign * total > line
+        if len(arm_trace_of(block)) or checkpoints_of(block)[block.cursor] <= t + count:
+            _record(block, lane, k, t, first, count)
+        t, n = t + count, n + count
+        arm.pulls[lane], arm.total[lane], arm.squares[lane] = n, total, squares
+    return t
