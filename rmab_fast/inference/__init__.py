@@ -1,0 +1,1 @@
+"""Methods of analysis, one to a file, and the metrics that judge them."""

@@ -1,0 +1,66 @@
+"""The analysis that a user asks for, and the Arrow tables that answer it."""
+
+from collections.abc import Iterable, Iterator
+from typing import Annotated, Any
+
+import numpy as np
+import pyarrow as pa
+from pydantic import BeforeValidator
+
+from rmab_fast.engine.replications import Replications
+from rmab_fast.errors import InputError
+from rmab_fast.inference.method import Alternative, Method, Question, Target
+from rmab_fast.inference.metrics import design_measures, method_measures
+from rmab_fast.inference.t_tests import Welch
+from rmab_fast.inference.tally import Measure, Tally
+from rmab_fast.model.arms import Arms
+from rmab_fast.model.spec import Index, OpenProbability, Spec
+
+_ESTIMATE = [("estimate", pa.float64()), ("mcse", pa.float64()), ("n", pa.int64())]
+_NAME = [("method", pa.string()), ("metric", pa.string()), ("arm", pa.int32())]
+SUMMARY = pa.schema([*_NAME, ("versus", pa.int32()), *_ESTIMATE])
+CURVES = pa.schema([("round", pa.int64()), *_NAME[1:], *_ESTIMATE])
+
+
+def _listed(value: Any) -> Any:
+    return (value,) if isinstance(value, str | Method) else value
+
+
+class Analysis(Spec):
+    """Which `methods` to judge on which `contrasts`: pairs of arms, by index or name.
+
+    The default contrast is arm 0 minus arm 1. Tests take the `alternative`; intervals are
+    two-sided.
+    """
+
+    methods: Annotated[tuple[Method, ...], BeforeValidator(_listed)] = (Welch(),)
+    alpha: OpenProbability = 0.05
+    alternative: Alternative = "two-sided"
+    contrasts: tuple[tuple[Index | str, Index | str], ...] | None = None
+
+    def question(self, arms: Arms) -> Question:
+        """What each method is asked about these arms."""
+        pairs = self.contrasts if self.contrasts is not None else ((0, 1),)[: len(arms) - 1]
+        contrasts = tuple(Target(arms.index(arm), arms.index(versus)) for arm, versus in pairs)
+        for pair, (arm, versus) in zip(pairs, contrasts, strict=True):
+            if arm == versus:
+                raise InputError(f"contrast {pair}: should name two different arms")
+        return Question(contrasts, self.alpha, self.alternative)
+
+    def measures(self, data: Replications) -> Iterator[Measure]:
+        question = self.question(data.arms)
+        yield from design_measures(data)
+        for method in self.methods:
+            yield from method_measures(data, method, question)
+
+
+def tabulate(tallies: Iterable[Tally], schema: pa.Schema) -> pa.Table:
+    """A row for each key, with the columns of `SUMMARY` or `CURVES`."""
+    keys, finished = [], []
+    for tally in tallies:
+        keys += tally.keys
+        finished.append(tally.finished())
+    columns: dict[str, Any] = dict(zip(keys[0]._fields, zip(*keys, strict=True), strict=True))
+    for (name, _), parts in zip(_ESTIMATE, zip(*finished, strict=True), strict=True):
+        columns[name] = np.concatenate(parts)
+    return pa.Table.from_pydict(columns, schema)

@@ -1,0 +1,1 @@
+"""Searches over designs, and checks of them."""

@@ -1,0 +1,151 @@
+"""`simulate` and its `Result`."""
+
+from collections.abc import Iterable
+from os import PathLike
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+from pydantic import Field
+
+from rmab_fast.engine.replications import Replications
+from rmab_fast.engine.run import Arrays, Progress
+from rmab_fast.errors import InputError
+from rmab_fast.model.arms import Arms
+from rmab_fast.model.design import Design
+from rmab_fast.model.spec import MAX_REPLICATIONS, Count, Index, Round, Seed, validated
+from rmab_fast.native.state import ARRAYS
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from matplotlib.figure import Figure
+
+_CURVE_POINTS = 24
+_CHUNK_ENTRIES = 1 << 21
+_Replications = Annotated[Count, Field(le=MAX_REPLICATIONS)]
+_Checkpoints = tuple[Round, ...]
+
+
+def default_checkpoints(arms: int, horizon: int) -> tuple[int, ...]:
+    """Rounds from K to the horizon, evenly spaced on a log scale."""
+    return tuple(np.unique(np.geomspace(arms, horizon, _CURVE_POINTS).round().astype(int)).tolist())
+
+
+class Result(Replications):
+    """Simulated replications, with the tables and plots that describe them.
+
+    `design` is the design as it ran, with everything that it left open filled in.
+    """
+
+    # Tables and plots load their libraries on first use, so that simulating does not pay for them.
+
+    def summary(
+        self,
+        methods: Any = ("welch",),
+        alpha: float = 0.05,
+        alternative: Any = "two-sided",
+        contrasts: Any = None,
+        **options: Any,
+    ) -> "pa.Table":
+        """Each metric with its Monte Carlo standard error; see `Analysis` for the arguments."""
+        from rmab_fast.inference.summary import SUMMARY, Analysis, tabulate
+        from rmab_fast.inference.tally import Tally
+
+        analysis = Analysis(methods, alpha, alternative, contrasts, **options)
+        return tabulate(map(Tally.of, analysis.measures(self)), SUMMARY)
+
+    def curves(self) -> "pa.Table":
+        """Bias, pulls and regret at the checkpoints.
+
+        If none were asked for, the same replications are simulated again with about two dozen.
+        """
+        from rmab_fast.inference.metrics import curve_measures
+        from rmab_fast.inference.summary import CURVES, tabulate
+        from rmab_fast.inference.tally import Tally
+
+        if len(self.checkpoints) > 1:
+            return tabulate(map(Tally.of, curve_measures(self)), CURVES)
+        checkpoints = default_checkpoints(len(self.arms), self.design.horizon)
+        rows, size = range(len(self)), max(_CHUNK_ENTRIES // (len(checkpoints) * len(self.arms)), 1)
+        tallies: list[Tally] = []
+        for first in rows[::size]:
+            chunk = self.again(rows[first : first + size], checkpoints=checkpoints)
+            new = list(map(Tally.of, curve_measures(chunk)))
+            tallies = list(map(Tally.merged, tallies, new)) or new
+        return tabulate(tallies, CURVES)
+
+    def plot(self) -> "Figure":
+        """The curves, with 95% Monte Carlo bands."""
+        from rmab_fast.report.plots import plot_result
+
+        return plot_result(self)
+
+    def to_parquet(self, path: str | PathLike[str], **analysis: Any) -> None:
+        """Write a run folder that `load` reads. Other arguments are those of `summary`."""
+        from rmab_fast.study import save_result
+
+        save_result(self, path, **analysis)
+
+    def __repr__(self) -> str:
+        return f"<Result: {len(self):,} replications of {self.design!r} on {self.arms!r}>"
+
+    def __str__(self) -> str:
+        from rmab_fast.report.tables import describe_result
+
+        return describe_result(self)
+
+
+def _own_traces(out: Any, shape: tuple[int, int]) -> Arrays:
+    names = ("arm_trace", "reward_trace")
+    if not isinstance(out, tuple | list) or len(out) != len(names):
+        raise InputError("out should be a pair of arrays, (arm_trace, reward_trace)")
+    for name, array in zip(names, out, strict=True):
+        kind = np.dtype(ARRAYS[name][0])
+        fits = isinstance(array, np.ndarray) and (array.shape, array.dtype) == (shape, kind)
+        if not (fits and array.flags.carray):
+            raise InputError(
+                f"out's {name} should be a writable C-ordered {kind} array of shape {shape}"
+            )
+    return dict(zip(names, out, strict=True))
+
+
+def simulate(
+    arms: Arms,
+    design: Design,
+    *,
+    replications: int,
+    seed: int,
+    start: int = 0,
+    checkpoints: Iterable[int] | None = None,
+    traces: bool = False,
+    out: tuple[np.ndarray, np.ndarray] | None = None,
+    threads: int | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Run `design` on `arms`, for replications `start` to `start` + `replications` - 1.
+
+    A replication depends only on the arms, the design, the seed and its own index. Statistics
+    are kept at the rounds in `checkpoints` and at the end. `traces` keeps every round's arm and
+    reward; `out`, an int16 and a float64 array of replications × horizon, receives them in place
+    of new arrays. `threads` is an upper limit. `progress` is called with the share that is done.
+    """
+    arms = validated("arms", arms, Arms)
+    design = validated("design", design, Design).resolve(arms.known)
+    replications = validated("replications", replications, _Replications)
+    seed, start = validated("seed", seed, Seed), validated("start", start, Index)
+    if start + replications > MAX_REPLICATIONS:
+        raise InputError(f"start + replications = {start + replications}: should be at most 2^32")
+    rounds = () if checkpoints is None else validated("checkpoints", checkpoints, _Checkpoints)
+    if max(rounds, default=0) > design.horizon:
+        raise InputError(f"checkpoint {max(rounds)}: should not pass the horizon, {design.horizon}")
+    return Result.play(
+        arms,
+        design,
+        replications,
+        seed,
+        start,
+        checkpoints=rounds,
+        traces=traces or out is not None,
+        given=None if out is None else _own_traces(out, (replications, design.horizon)),
+        threads=None if threads is None else validated("threads", threads, Count),
+        progress=progress,
+    )
