@@ -1,0 +1,98 @@
+"""The look that all plots share. No figure touches pyplot or matplotlib's global settings."""
+
+import io
+from collections.abc import Iterable
+from typing import Any
+
+import matplotlib.figure
+import numpy as np
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
+
+from rmab_fast.report.tables import text_of
+
+Z_95 = 1.959964
+# Okabe and Ito's colours, which stay apart for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+REFERENCE: dict[str, Any] = {"color": "0.35", "linewidth": 0.9, "linestyle": (0, (4, 3))}
+"""For a line that results are judged against: zero, a nominal level, a bound."""
+_DASHES = ("-", "--", ":", "-.")
+_MARKERS = "osD^vPX*"
+
+
+class Figure(matplotlib.figure.Figure):
+    """A matplotlib figure that a notebook can show although pyplot does not know it."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(image := io.BytesIO(), format="png")
+        return image.getvalue()
+
+
+def literal(text: object) -> str:
+    """Users' text, with no `$` left to start a formula."""
+    return text_of(text).replace("$", r"\$")
+
+
+def new_figure(
+    rows: int = 1,
+    columns: int = 1,
+    *,
+    title: str = "",
+    panel: tuple[float, float] = (4.2, 3.1),
+    layout: Any = "constrained",
+    **sharing: Any,
+) -> tuple[Figure, Any]:
+    """A figure and its rows × columns array of axes. `panel` is the size of each, in inches."""
+    figure = Figure(figsize=(panel[0] * columns, panel[1] * rows + 0.5), dpi=110, layout=layout)
+    grid = figure.subplots(rows, columns, squeeze=False, **sharing)
+    for axes in grid.flat:
+        axes.spines[["top", "right"]].set_visible(False)
+        axes.tick_params(labelsize=8, grid_color="0.92", gridOn=True)
+        axes.set_axisbelow(True)
+    if title:
+        figure.suptitle(literal(title), fontsize=11, wrap=layout is not None)
+    return figure, grid
+
+
+def label(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
+    """Name a panel and its axes."""
+    axes.set_title(literal(title), fontsize=10, y=1)  # a fixed place saves measuring every tick
+    axes.set_xlabel(literal(x), fontsize=9)
+    axes.set_ylabel(literal(y), fontsize=9)
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """The colour and dashes of a series. The first 28 all differ."""
+    lap, colour = divmod(index, len(COLOURS))
+    return {"color": COLOURS[colour], "linestyle": _DASHES[lap % len(_DASHES)]}
+
+
+def point_style(index: int) -> dict[str, Any]:
+    """The colour and marker of a series. The first 56 all differ."""
+    return {"color": COLOURS[index % len(COLOURS)], "marker": _MARKERS[index % len(_MARKERS)]}
+
+
+def band(
+    axes: Axes, x: ArrayLike, estimate: ArrayLike, error: ArrayLike, name: str = "", **style: Any
+) -> None:
+    """A curve inside its pointwise 95% Monte Carlo band."""
+    middle, half = np.asarray(estimate, float), Z_95 * np.asarray(error, float)
+    style.setdefault("linewidth", 1.4)
+    (line,) = axes.plot(x, middle, label=literal(name), **style)
+    axes.fill_between(x, middle - half, middle + half, color=line.get_color(), alpha=0.18, lw=0)
+
+
+def legend(figure: Figure, panels: Iterable[Any], **options: Any) -> None:
+    """One legend below the panels, with each named line or set of error bars once."""
+    named = {
+        str(artist.get_label()): artist
+        for axes in panels
+        for artist in (*axes.containers, *axes.lines)
+        # Matplotlib's own search would also drop a user's name that starts with "_".
+        if not str(artist.get_label() or "_child").startswith(("_child", "_container", "_nolegend"))
+    }
+    if named:
+        columns = int(figure.get_figwidth() / (0.7 + 0.07 * max(map(len, named))))
+        place = "outside lower center" if figure.get_layout_engine() else "lower center"
+        options = {"loc": place, "ncols": max(columns, 1), "fontsize": 8} | options
+        figure.legend(named.values(), named.keys(), frameon=False, **options)
