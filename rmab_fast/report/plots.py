@@ -13,7 +13,8 @@ if TYPE_CHECKING:
     from rmab_fast.simulation import Result
 
 MOST_ARMS = 12
-Curves = dict[tuple[str, int | None], NDArray[np.float64]]
+Vector = NDArray[np.float64]
+Curves = dict[tuple[str, int | None], tuple[Vector, Vector, Vector]]
 """For each metric and arm: the rounds, the estimates and their errors."""
 
 
@@ -22,7 +23,7 @@ def curves_of(rows: Iterable[Row]) -> Curves:
     for row in rows:
         point = row["round"], row["estimate"], row["mcse"]
         points.setdefault((row["metric"], row["arm"]), []).append(point)
-    return {key: np.array(sorted(curve), float).T for key, curve in points.items()}
+    return {key: tuple(np.array(sorted(curve), float).T) for key, curve in points.items()}
 
 
 def plot_result(result: "Result") -> Figure:
@@ -31,7 +32,7 @@ def plot_result(result: "Result") -> Figure:
     stops = ("stopped", None) in curves
     figure, (panels,) = new_figure(1, 3 + stops, title=repr(result.design), sharex=True)
     for arm, name in enumerate(labels[:MOST_ARMS]):
-        band(panels[0], *curves["bias", arm], name=f"arm {name}", **line_style(arm))
+        band(panels[0], *curves["bias", arm], f"arm {name}", **line_style(arm))
         band(panels[1], *curves["pulls", arm], **line_style(arm))
     shown = f", first {MOST_ARMS} of {len(labels):,} arms" if len(labels) > MOST_ARMS else ""
     panels[0].axhline(0, **REFERENCE)

@@ -94,5 +94,5 @@ def legend(figure: Figure, panels: Iterable[Any], **options: Any) -> None:
     if named:
         columns = int(figure.get_figwidth() / (0.7 + 0.07 * max(map(len, named))))
         place = "outside lower center" if figure.get_layout_engine() else "lower center"
-        options = {"loc": place, "ncols": max(columns, 1), "fontsize": 8} | options
-        figure.legend(named.values(), named.keys(), frameon=False, **options)
+        defaults: dict[str, Any] = {"loc": place, "ncols": max(columns, 1), "fontsize": 8}
+        figure.legend(named.values(), named.keys(), frameon=False, **defaults | options)

@@ -1,0 +1,92 @@
+"""Settings objects spelled on a command line, as `kind:name=value,name=value`.
+
+A value with commas is a list, and JSON spells a list of lists. The first setting may go unnamed
+(`bernoulli:0.8,0.2`), and a dot reaches into a nested part (`drift=trend,drift.end=0,1`).
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from rmab_fast.errors import InputError, unknown
+from rmab_fast.model.spec import Spec, canonical, validated
+
+_NAME = re.compile(r"(?:^|,)\s*([A-Za-z][\w.-]*)\s*=")
+
+
+def _types(annotation: Any) -> Iterator[Any]:
+    """The types, other than None, that an annotation allows."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin in (Annotated, Union, UnionType):
+        for argument in arguments[:1] if origin is Annotated else arguments:
+            yield from _types(argument)
+    elif annotation is not NoneType:
+        yield origin or annotation
+
+
+def _value(name: str, text: str, annotation: Any) -> Any:
+    """Entries stay text: validation converts them, so an arm named 1 keeps its name."""
+    text, types = text.strip(), set(_types(annotation))
+    if text.startswith("["):
+        try:
+            return json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"{name} = {text[:60]}: should be a JSON list ({error})") from None
+    if types == {tuple} or (tuple in types and "," in text):
+        return [entry.strip() for entry in text.split(",")]
+    return text
+
+
+def _part(annotation: Any) -> type[Spec] | None:
+    return next(
+        (t for t in _types(annotation) if isinstance(t, type) and issubclass(t, Spec)), None
+    )
+
+
+def _table(base: type[Spec], kind: str, pairs: list[tuple[str, str]]) -> dict[str, Any]:
+    chosen = base.of_kind(kind.strip())
+    settings = {name: annotation for name, (_, annotation) in chosen.settings().items()}
+    if pairs and not settings:
+        raise InputError(f"{chosen.kind} takes no settings")
+    names = {"": next(iter(settings), "")} | {canonical(name): name for name in settings}
+    given: dict[str, dict[str, str]] = {}
+    for path, text in pairs:
+        first, _, rest = path.partition(".")
+        if canonical(first) not in names:
+            raise unknown(f"{chosen.kind} setting", first, settings)
+        name = names[canonical(first)]
+        if rest in given.setdefault(name, {}):
+            raise InputError(f"{chosen.kind} setting {path!r} is given twice")
+        given[name][rest] = text
+    table: dict[str, Any] = {"kind": chosen.kind}
+    for name, texts in given.items():
+        if part := _part(settings[name]):
+            table[name] = _table(part, texts.pop("", part.kind), list(texts.items()))
+        elif inner := set(texts) - {""}:
+            raise InputError(f"{name}.{inner.pop()}: {name} has no settings of its own")
+        else:
+            table[name] = _value(name, texts[""], settings[name])
+    return table
+
+
+def spelled(flag: str, text: str | None, annotation: Any) -> Any:
+    """The value of a flag: a settings object, a list or a number. `none` leaves a part out."""
+    if text is None or canonical(text) == "none":
+        if _part(annotation) and NoneType not in get_args(annotation):
+            raise InputError(f"{flag} is needed")
+        return None
+    base = _part(annotation)
+    if base is None:
+        return validated(flag, _value(flag, text, annotation), annotation)
+    kind, _, settings = text.partition(":")
+    if not base.abstract and canonical(kind) != canonical(base.kind):
+        kind, settings = base.kind, text  # it has only one kind, which need not be named
+    unnamed, *parts = _NAME.split(settings)
+    pairs = [("", unnamed)] if unnamed.strip() else []
+    pairs += zip(parts[::2], parts[1::2], strict=True)
+    try:
+        return base.from_dict(_table(base, kind, pairs))
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from None
