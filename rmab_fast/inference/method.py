@@ -1,22 +1,67 @@
 """What a method of analysis is given, and what it answers."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from rmab_fast.engine.replications import Replications
+from rmab_fast.engine.run import Arrays
 from rmab_fast.errors import InputError
+from rmab_fast.model.arms import Arms
+from rmab_fast.model.design import Design
+from rmab_fast.model.log import Log
 from rmab_fast.model.spec import Spec
 
 Alternative = Literal["two-sided", "greater", "less"]
 Vector = NDArray[np.float64]
 Flags = NDArray[np.bool_]
+
+
+class Evidence(Protocol):
+    """Experiments to analyse, one to a row: simulated `Replications`, or a single log.
+
+    A method reads the `labels` and `family` of `arms`, never their true means. Any noise that it
+    needs for row r comes from `seed` and `start` + r.
+    """
+
+    @property
+    def arms(self) -> Arms: ...
+    @property
+    def design(self) -> Design | None: ...
+    @property
+    def seed(self) -> int: ...
+    @property
+    def start(self) -> int: ...
+    @property
+    def pulls(self) -> NDArray[np.int64]: ...
+    @property
+    def means(self) -> Vector: ...
+    @property
+    def variances(self) -> Vector: ...
+    @property
+    def checkpoints(self) -> NDArray[np.int64]:
+        """The last is the round at which the experiment ends, unless its design stops it sooner."""
+
+    @property
+    def arrays(self) -> Arrays:
+        """Once `traced`: `arm_trace`, `reward_trace`, and any `propensities` or `batch`."""
+
+    def traced(self) -> Iterator[Self]: ...
+    def log(self, r: int) -> Log: ...
+    def __len__(self) -> int: ...
+
+
+def why_incomplete(data: Evidence) -> str | None:
+    """The objection to a log in which an outcome is missing before its last one."""
+    missing = np.isnan(data.log(0).reward)
+    if not missing.any():
+        return None
+    return f"it needs every outcome up to the last, and round {missing.argmax() + 1:,} has none"
 
 
 class Target(NamedTuple):
@@ -32,11 +77,25 @@ class Target(NamedTuple):
 
 
 class Question(NamedTuple):
-    """Tests take the `alternative`; intervals are always two-sided."""
+    """Tests take the `alternative`; intervals are always two-sided.
+
+    `each_arm` asks for every arm's mean even from a method for which that is costly.
+    """
 
     contrasts: tuple[Target, ...]
     alpha: float
     alternative: Alternative
+    each_arm: bool = False
+
+    def targets(self, arms: int) -> list[Target]:
+        """Every arm, then the contrasts."""
+        return [*map(Target, range(arms)), *self.contrasts]
+
+    def directed(self, excess: Any) -> Any:
+        """How far a signed `excess` over the null goes in the alternative's direction."""
+        if self.alternative == "two-sided":
+            return np.abs(excess)
+        return excess if self.alternative == "greater" else -excess
 
 
 class Answer:
@@ -47,6 +106,12 @@ class Answer:
 
     defined: Flags
     estimate: Vector | None = None
+    why_undefined: str = "the data are too few"
+
+    @property
+    def has_interval(self) -> Flags:
+        """Where `interval` is worked out. Elsewhere its bounds are NaN."""
+        return self.defined
 
     def interval(self) -> tuple[Vector, Vector] | None:
         return None
@@ -67,8 +132,16 @@ class Answer:
 class Method(Spec, abstract=True):
     """A way to analyse an experiment. Its kind, as a string, stands for its default settings."""
 
-    def answer(self, data: Replications, question: Question) -> Mapping[Target, Answer]:
+    def answer(self, data: Evidence, question: Question) -> Mapping[Target, Answer]:
         raise NotImplementedError
+
+    def assumptions(self, data: Evidence) -> str:
+        """What must be true for the answer about this log to hold."""
+        return "what the method's documentation states"
+
+    def objection(self, data: Evidence) -> str | None:
+        """Why the answer would mislead on this log. A simulation measures it all the same."""
+        return None
 
     @classmethod
     def of_kind(cls, kind: str) -> type[Self]:

@@ -88,7 +88,7 @@ def _answer_measures(label: str, target: Target, answer: Answer, truth: Array) -
     if (covers := answer.covers(truth)) is not None:
         yield _where([key("coverage")], covers, answer.defined)
     if (bounds := answer.interval()) is not None:
-        yield _where([key("width")], bounds[1] - bounds[0], answer.defined)
+        yield _where([key("width")], bounds[1] - bounds[0], answer.has_interval)
     yield _single(key("undefined"), ~answer.defined)
 
 

@@ -5,8 +5,16 @@ from functools import cache, cached_property
 import numpy as np
 from numpy.polynomial import Chebyshev
 
-from rmab_fast.engine.replications import Replications
-from rmab_fast.inference.method import Alternative, Answer, Flags, Method, Question, Target, Vector
+from rmab_fast.inference.method import (
+    Alternative,
+    Answer,
+    Evidence,
+    Flags,
+    Method,
+    Question,
+    Target,
+    Vector,
+)
 
 
 @cache
@@ -38,6 +46,8 @@ def critical_t(df: Vector, tail: float) -> Vector:
 class Studentised(Answer):
     """An estimate whose error, over its standard `error`, is taken to follow Student's t."""
 
+    why_undefined = "its arms have too few outcomes, or too little spread, for a standard error"
+
     def __init__(
         self, difference: Vector, error: Vector, df: Vector, defined: Flags, question: Question
     ) -> None:
@@ -49,11 +59,7 @@ class Studentised(Answer):
         return critical_t(self.df, self.question.alpha / 2) * self.error
 
     def _excess(self, null: Vector | float) -> Vector:
-        """How far the estimate lies from the null, in the alternative's direction."""
-        excess = self.difference - null
-        if self.question.alternative == "two-sided":
-            return np.abs(excess)
-        return excess if self.question.alternative == "greater" else -excess
+        return self.question.directed(self.difference - null)
 
     def statistic(self, null: Vector | float) -> Vector:
         """Large values speak against the null."""
@@ -78,6 +84,15 @@ class Studentised(Answer):
         return sides * stdtr(self.df, -self.statistic(null))
 
 
+class Normal(Studentised):
+    """A method's own estimate, with a normal error. It is undefined unless `error` is positive."""
+
+    def __init__(self, estimate: Vector, error: Vector, question: Question, why: str) -> None:
+        defined = np.isfinite(estimate) & (error > 0) & np.isfinite(error)
+        super().__init__(estimate, error, np.full_like(error, np.inf), defined, question)
+        self.estimate, self.why_undefined = estimate, why
+
+
 class TTest(Method, abstract=True):
     """A test of two arms from their counts, means and variances."""
 
@@ -85,7 +100,7 @@ class TTest(Method, abstract=True):
         """The squared standard error, its df, and where they are defined. Arms are rows."""
         raise NotImplementedError
 
-    def answer(self, data: Replications, question: Question) -> dict[Target, Studentised]:
+    def answer(self, data: Evidence, question: Question) -> dict[Target, Studentised]:
         answers = {}
         for contrast in question.contrasts:
             n, variance = (
@@ -96,6 +111,9 @@ class TTest(Method, abstract=True):
             difference = contrast.of(data.means)
             answers[contrast] = Studentised(difference, np.sqrt(squared), df, defined, question)
         return answers
+
+    def assumptions(self, data: Evidence) -> str:
+        return "that neither allocation nor stopping depended on the outcomes"
 
 
 class Welch(TTest):
@@ -108,7 +126,8 @@ class Welch(TTest):
         return squared, np.maximum(df, 1), squared > 0
 
 
-def _scatter(n: Vector, variance: Vector) -> Vector:
+def scatter(n: Vector, variance: Vector) -> Vector:
+    """The sum of squared deviations from the mean."""
     return np.where(n > 1, variance * (n - 1), 0.0)
 
 
@@ -117,7 +136,7 @@ class PooledT(TTest):
 
     def spread(self, n: Vector, variance: Vector) -> tuple[Vector, Vector, Flags]:
         df = n.sum(axis=0) - 2
-        squared = _scatter(n, variance).sum(axis=0) / df * (1 / n).sum(axis=0)
+        squared = scatter(n, variance).sum(axis=0) / df * (1 / n).sum(axis=0)
         return squared, df, squared > 0
 
 
@@ -129,8 +148,8 @@ class PublishedT(TTest):
     """
 
     def spread(self, n: Vector, variance: Vector) -> tuple[Vector, Vector, Flags]:
-        return (_scatter(n, variance) / n**2).sum(axis=0), n.min(axis=0), n.min(axis=0) > 0
+        return (scatter(n, variance) / n**2).sum(axis=0), n.min(axis=0), n.min(axis=0) > 0
 
-    def answer(self, data: Replications, question: Question) -> dict[Target, Studentised]:
+    def answer(self, data: Evidence, question: Question) -> dict[Target, Studentised]:
         side: Alternative = "less" if question.alternative == "less" else "greater"
         return super().answer(data, question._replace(alternative=side))
