@@ -8,7 +8,8 @@ from rmab_fast.engine.allot import allot
 from rmab_fast.engine.loop import FIRST_REVIEW
 from rmab_fast.engine.rewards import readers
 from rmab_fast.engine.scoring import learner, scorer, selector
-from rmab_fast.engine.skip import skipper
+from rmab_fast.engine.skip_by_bounds import bounds_hook
+from rmab_fast.engine.skip_by_clocks import clocks_hook
 from rmab_fast.model.allocation import Allocation
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.choosing import LargestMean
@@ -70,8 +71,10 @@ def plan(arms: Arms, design: Design, skip: bool = True, allots: bool = False) ->
             routines["posterior"] = chance_of_best(rule.density)
         else:
             routines["score_arms"] = scorer(rule)
-    if skip and not (observes or arms.drift) and horizon > FIRST_REVIEW and (hook := skipper(rule)):
-        routines |= {"skip": hook, "read_page": reader.read_page}
+    skips = skip and (rule.bonus or rule.tails) and not (observes or arms.drift)
+    if skips and horizon > FIRST_REVIEW:
+        routines["skip"] = bounds_hook(rule) if rule.bonus else clocks_hook(rule)
+        routines["read_page"] = reader.read_page
 
     share = allocation.control_share or 0.0
     settings = {

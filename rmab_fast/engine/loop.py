@@ -99,6 +99,7 @@ def _play_alone(block: Block, lane: int, t: int, end: int) -> None:
     """
     cursor, next_lane = block.cursor, lane + np.uint64(1)
     begin_draws(block, lane, t)
+    block.last_loss = 0.0
     forget_words(block)
     for arm in arms_of(block):
         arm.page = -1

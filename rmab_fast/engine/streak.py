@@ -1,33 +1,41 @@
 """A streak: successive pulls of one arm in one lane, at an add and a compare each, or less."""
 
+from typing import Any
+
 import numpy as np
 from numba import types
 
 from rmab_fast.engine.record import arm_trace_of, checkpoints_of, record_checkpoint, reward_trace_of
 from rmab_fast.engine.rewards import run_read_page
+from rmab_fast.model.policies.base import policy_view
 from rmab_fast.native.routine import inline, routine
-from rmab_fast.native.state import LANES, Arm, Block, arms_of, signature
+from rmab_fast.native.state import LANES, Arm, Block, arms_of, parameters, signature
 
 _INTEGER, _REAL = types.int64, types.float64
 _WIDTH = 16
+_FEW = 32  # pulls, which are quicker one by one
 
 
 @inline
-def _page_sums(block: Block, arm: Arm, sign: float, slope: float) -> tuple[float, float, float]:
-    """The sum, the sum of squares, and the most that the page can lose against a slope.
+def _sums(
+    block: Block, arm: Arm, first: int, count: int, sign: float, slope: float
+) -> tuple[float, float, float]:
+    """The sum and sum of squares of part of a page, and the most it can lose against a slope.
 
     Partial sums in a fixed order vectorise, and still round the same way on every machine.
     """
     for i in range(_WIDTH):
         total = squares = loss = 0.0
         for row in range(LANES // _WIDTH):
-            x = arm.ahead[row * _WIDTH + i]
-            total, squares, loss = total + x, squares + x * x, loss + abs(sign * x - slope)
+            place = row * _WIDTH + i
+            x, inside = arm.ahead[place], np.uint64(place - first) < np.uint64(count)
+            x, lost = (x if inside else 0.0), (abs(sign * x - slope) if inside else 0.0)
+            total, squares, loss = total + x, squares + x * x, loss + lost
         block.a[i], block.b[i], block.noise[i] = total, squares, loss
     total = squares = loss = 0.0
     for i in range(_WIDTH):
         total, squares, loss = total + block.a[i], squares + block.b[i], loss + block.noise[i]
-    return total, squares, (loss - (sign * total - LANES * slope)) / 2
+    return total, squares, (loss - (sign * total - count * slope)) / 2
 
 
 @routine(signature(types.uint64, _INTEGER, _INTEGER, _INTEGER, _INTEGER))
@@ -68,10 +76,11 @@ def streak(block: Block, lane: int, k: int, t: int, end: int, base: float, slope
         if arm.page != page:
             run_read_page(block.read_page, block, block.replication[lane], k, page)
         count, most, line = 0, min(LANES - first, end - t), base + slope * n
-        if most == LANES:
-            page_total, page_squares, loss = _page_sums(block, arm, sign, slope)
+        if most >= _FEW and sign * total - line > most * block.last_loss:
+            more_total, more_squares, loss = _sums(block, arm, first, most, sign, slope)
+            block.last_loss = 0.8 * loss / most  # the next try is skipped if it has little hope
             if sign * total - loss > line:
-                total, squares, count = total + page_total, squares + page_squares, LANES
+                total, squares, count = total + more_total, squares + more_squares, most
         while above and count < most:
             x = arm.ahead[np.uint64(first + count)]
             total, squares, line, count = total + x, squares + x * x, line + slope, count + 1
@@ -81,3 +90,14 @@ def streak(block: Block, lane: int, k: int, t: int, end: int, base: float, slope
         t, n = t + count, n + count
         arm.pulls[lane], arm.total[lane], arm.squares[lane] = n, total, squares
     return t
+
+
+def renewer(terms: Any) -> Any:
+    @inline
+    def renew(block: Block, arm: Arm, lane: int) -> float:
+        """Bring an arm's terms up to date after a streak, and return the mean that they rest on."""
+        n, total = policy_view(block.sign, arm.trait, arm.pulls[lane], arm.total[lane])
+        arm.a[lane], arm.b[lane] = terms(arm.trait.sd, total / n, n, parameters(block))
+        return total / n
+
+    return renew

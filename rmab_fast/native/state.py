@@ -111,6 +111,7 @@ BLOCK = _record(
         *_fields("i8", "t live racing alone review last_review look last_look"),
         *_fields("i8", "cursor alone_cursor piece finished fault"),  # the next checkpoint; drift
         *_fields("i8", "alone_replication alone_start draw_page normals_used exponentials_used"),
+        ("last_loss", "f8"),
         *_fields("f8", "randomize explore"),  # this round's chances of a coin's arm
         # The job.
         ("seed", "u8"),

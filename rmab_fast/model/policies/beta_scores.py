@@ -9,7 +9,10 @@ from rmab_fast.model.posterior import Density
 from rmab_fast.native.routine import inline, routine
 from rmab_fast.native.state import NOISE, Block, Parameters, arms_of
 from rmab_fast.random.draws import draw_exponential
+from rmab_fast.random.elementary import coefficients, horner
 from rmab_fast.random.gamma import draw_gamma, lane_gammas
+
+_STIRLING = coefficients([1 / 12, -1 / 360, 1 / 1260, -1 / 1680], np.float64)
 
 
 @inline
@@ -65,20 +68,34 @@ def _draw(block: Block, a: float, b: float) -> float:
 
 
 @inline
+def _stirling_error(x: float) -> float:
+    """ln Γ(x) less Stirling's formula; the series is good to 1e-12 from 10 on."""
+    if x < 10:
+        return math.lgamma(x) - (x - 0.5) * math.log(x) + x - math.log(2 * math.pi) / 2
+    return horner(_STIRLING, 1 / (x * x)) / x
+
+
+@inline
 def _bound(a: float, b: float, c: float) -> float:
-    """Chernoff's bound for (1-c)·G(a) - c·G(b), which is exp(-(a+b)·KL(mean ‖ c))."""
-    mean = a / (a + b)
-    return math.exp(a * math.log(c / mean) + b * math.log((1 - c) / (1 - mean)))
+    """exp(-(a+b)·KL(mean ‖ c)) / (z·√(2π)), where z is the distance to c in sds.
+
+    It is the mass under the tangent to the logit's log density at c, with Stirling's formula for
+    the beta function, which only raises it.
+    """
+    n, mean = a + b, a / (a + b)
+    chernoff = math.exp(a * math.log(c / mean) + b * math.log((1 - c) / (1 - mean)))
+    return chernoff * np.sqrt(a * b / (2 * math.pi * n)) / abs(a - n * c)
 
 
 @inline
 def _overshoot(block: Block, a: float, b: float, c: float) -> float:
-    """Draw from the tilted law that attains the bound, and accept by the likelihood ratio."""
-    mean = a / (a + b)
-    first = draw_gamma(block, a) * c / mean
-    second = draw_gamma(block, b) * (1 - c) / (1 - mean)
-    excess = (c - mean) * (first / c - second / (1 - c))
-    return first / (first + second) if 0 < excess < draw_exponential(block) else np.nan
+    """Draw from under the tangent, and accept by the ratio of the density to it."""
+    n = a + b
+    step = draw_exponential(block) / (n * c - a)
+    growth = math.expm1(step)
+    shortfall = n * (math.log1p(c * growth) - c * step)
+    shortfall += _stirling_error(a) + _stirling_error(b) - _stirling_error(n)
+    return c * (1 + growth) / (1 + c * growth) if shortfall < draw_exponential(block) else np.nan
 
 
 @inline

@@ -17,7 +17,7 @@ class MeanPolicy(Policy, abstract=True):
 
     rule = Rule(_mean, bonus=True)
     shares_laplace_noise = True
-    skip_cost = 1.5
+    skip_cost = 1.2
 
 
 class Greedy(MeanPolicy):

@@ -33,7 +33,7 @@ class Thompson(Policy):
     sd: PerArm | None = None
     family: Family | None = None
 
-    skip_cost = 16.0
+    skip_cost = 8.0
 
     def _check(self) -> None:
         if self.prior_mean is not None and self.prior_sd is None:
