@@ -11,7 +11,7 @@ from rmab_fast.engine.scoring import learner, scorer, selector
 from rmab_fast.engine.skip_by_bounds import bounds_hook
 from rmab_fast.engine.skip_by_clocks import clocks_hook
 from rmab_fast.model.allocation import Allocation
-from rmab_fast.model.arms import Arms
+from rmab_fast.model.arms import Arms, RewardTable
 from rmab_fast.model.choosing import LargestMean
 from rmab_fast.model.design import Design
 from rmab_fast.model.posterior import chance_of_best
@@ -71,16 +71,21 @@ def plan(arms: Arms, design: Design, skip: bool = True, allots: bool = False) ->
             routines["posterior"] = chance_of_best(rule.density)
         else:
             routines["score_arms"] = scorer(rule)
-    skips = skip and (rule.bonus or rule.tails) and not (observes or arms.drift)
+    # A RewardTable that runs out gives NaN, which the skip hooks cannot rank.
+    steady = not (observes or arms.drift or isinstance(arms, RewardTable))
+    skips = skip and steady and (rule.bonus or rule.tails)
     if skips and horizon > FIRST_REVIEW:
         routines["skip"] = bounds_hook(rule) if rule.bonus else clocks_hook(rule)
         routines["read_page"] = reader.read_page
 
+    warmup = looks[0] if looks else horizon
     share = allocation.control_share or 0.0
     settings = {
         "horizon": horizon,
         "last_round": horizon,
-        "warmup": looks[0] if looks else horizon,
+        "warmup": warmup,
+        # The arms take turns up to this round.
+        "turns": horizon if rule.blind and not (design.randomizer or allots) else warmup,
         "batch_size": looks.step if isinstance(looks, range) else 0,
         "delay": min(design.delay, horizon),
         "first_ties": design.ties == "first",
@@ -92,8 +97,8 @@ def plan(arms: Arms, design: Design, skip: bool = True, allots: bool = False) ->
         "chooses_winner": design.choose is None,
         "checks_scores": bool(rule.fingerprint),
         "sign": sign,
-        # Lock-step costs grow with the number of arms, and a random score's streaks do not.
-        "skip_cost": policy.skip_cost * (15 / (10 + count) if rule.tails else 1),
+        # With more arms, lock-step slows down more than streaks do.
+        "skip_cost": policy.skip_cost * (15 + count / 8) / (10 + count),
         "softmax": randomizer.scale if isinstance(randomizer, GumbelNoise) else 0.0,
         "shape": arms.shape,
         "policy": _four(policy.parameters(count, horizon)),

@@ -9,6 +9,7 @@ import numpy as np
 from numba import types
 
 from rmab_fast.engine.allot import next_look
+from rmab_fast.engine.alone import begin_alone
 from rmab_fast.engine.record import record_stop
 from rmab_fast.engine.round import play
 from rmab_fast.engine.scoring import pick_highest
@@ -16,7 +17,7 @@ from rmab_fast.model.coin import set_chances
 from rmab_fast.native.intrinsics import fetch_and_add
 from rmab_fast.native.routine import inline, routine
 from rmab_fast.native.state import Block, arms_of, run_skip, run_stage, signature, stage, view
-from rmab_fast.random.draws import NEVER, begin_draws, draw_exponential, draw_wait, mean_wait
+from rmab_fast.random.draws import NEVER
 from rmab_fast.random.streams import COIN, forget_words, lane_words
 from rmab_fast.random.variates import uniform
 
@@ -24,7 +25,6 @@ _queue, _stopping_time, _chosen = map(view, ("queue", "stopping_time", "chosen")
 _decision, _dropped = view("decision"), view("dropped")
 _FIRST = np.uint64(0)
 FIRST_REVIEW, _LONGEST_STRETCH = 128, 1 << 16
-_COIN_COST = 20  # a plain round for one lane, in lock-step rounds
 _INTEGER = types.int64
 
 
@@ -38,7 +38,7 @@ def advance(block: Block, select: int, budget: int) -> None:
             if block.finished:
                 return
         if block.alone < block.live:
-            _play_alone(block, np.uint64(block.alone), block.t, block.review)
+            _play_alone(block, np.uint64(block.alone))
             block.alone += 1
             budget -= 4 * (block.review - block.t)
             continue
@@ -63,11 +63,10 @@ def _take_replications(block: Block) -> None:
     block.t = block.cursor = block.piece = block.last_review = block.last_look = 0
     block.look, block.review = block.warmup, NEVER
     if block.skip:
-        block.review = max(FIRST_REVIEW, 4 * block.warmup)
+        block.review = max(FIRST_REVIEW, 2 * block.warmup)
     for lane in range(count):
         block.replication[lane], block.slot[lane] = block.start + first + lane, lane
-        block.decision[lane], block.winner[lane] = 0, -1
-        block.cost[lane] = block.misses[lane] = 0.0
+        block.decision[lane], block.winner[lane], block.cost[lane] = 0, -1, 0.0
     for arm in arms_of(block):
         for row in range(len(arm.history)):
             for lane in range(count):
@@ -91,40 +90,19 @@ def _play_together(block: Block, lo: int, hi: int, t: int) -> None:
             _consider_stopping(block, lo, hi, t)
 
 
-@routine(signature(types.uint64, _INTEGER, _INTEGER))
-def _play_alone(block: Block, lane: int, t: int, end: int) -> None:
-    """A clock gives the next round in which the coin may land, and the skip hook plays up to it.
-
-    The clock runs at today's chance, which never rises, and `play` thins it to that round's.
-    """
-    cursor, next_lane = block.cursor, lane + np.uint64(1)
-    begin_draws(block, lane, t)
-    block.last_loss = 0.0
-    forget_words(block)
-    for arm in arms_of(block):
-        arm.page = -1
-    while t < end:
-        set_chances(block, t + 1)
-        chance = min(block.randomize + block.explore, 1.0)
-        toss = t + draw_wait(block, mean_wait(chance)) if chance > 0 else NEVER
-        while t < min(toss, end):
-            t = run_skip(block.skip, block, lane, t, min(toss - 1, end))
-            if t < end:
-                t += 1
-                set_chances(block, t)
-                block.coin[lane] = chance * np.exp(-draw_exponential(block)) if t == toss else 2.0
-                block.misses[lane] += t < toss
-                play(block, lane, next_lane, t)
+@inline
+def _play_alone(block: Block, lane: int) -> None:
+    """To the next review. The lanes in lock-step then pass the same checkpoints."""
+    cursor = block.cursor
+    begin_alone(block, lane, block.t)
+    run_skip(block.skip, block, lane, block.t, block.review)
     block.cursor, block.alone_cursor = cursor, block.cursor
-    forget_words(block)
 
 
 @routine(signature())
 def _review(block: Block) -> None:
     """Send off alone the lanes whose streaks were long enough, since the last review, to pay."""
     rounds, leaving = block.t - block.last_review, block.spare
-    set_chances(block, block.t + block.t // 2)
-    allowed = rounds * (1 - _COIN_COST * (block.randomize + block.explore))
     for lane in range(block.live):
         leaving[lane] = 0.0
     for arm in arms_of(block):
@@ -132,9 +110,7 @@ def _review(block: Block) -> None:
             leaving[lane] = max(leaving[lane], arm.pulls[lane] - arm.reviewed[lane])
             arm.reviewed[lane] = arm.pulls[lane]
     for lane in range(block.live):
-        cost = (rounds - leaving[lane]) * block.skip_cost + block.misses[lane] * _COIN_COST
-        leaving[lane] = cost < allowed
-        block.misses[lane] /= 2
+        leaving[lane] = (rounds - leaving[lane]) * block.skip_cost < rounds
     block.racing = block.alone = _move_to_end(block)
     block.last_review = block.t
     block.review = min(block.t + min(block.t, _LONGEST_STRETCH), block.last_round)

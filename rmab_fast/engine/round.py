@@ -14,9 +14,9 @@ _pending_arm, _pending_reward = view("pending_arm"), view("pending_reward")
 def play(block: Block, lo: int, hi: int, t: int) -> None:
     """Round `t`. The lanes' coins have been tossed."""
     script = _script(block)
-    if t > block.warmup:
+    if t > block.turns:
         run_stage(block.select, block, lo, hi, t)
-    if t <= max(block.warmup, len(script)):
+    if t <= max(block.turns, len(script)):
         forced = script[t - 1] if t <= len(script) else (t - 1) % len(arms_of(block))
         for lane in range(lo, hi):
             block.pick[lane] = forced

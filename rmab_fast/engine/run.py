@@ -1,7 +1,7 @@
 """Allocate a run's arrays, hand them to blocks, and run the kernel."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -14,6 +14,7 @@ from rmab_fast.errors import InputError
 from rmab_fast.native.state import ARM, ARRAYS, BLOCK, LANES, header
 
 Arrays = dict[str, np.ndarray]
+Shapes = dict[str, tuple[int, ...]]
 Progress = Callable[[float], None]
 """Called now and then with the share of the work that is done."""
 
@@ -30,7 +31,7 @@ def memory_limit() -> float:
     return psutil.virtual_memory().total
 
 
-def allocate(shapes: Mapping[str, tuple[int, ...]], advice: str) -> Arrays:
+def allocate(shapes: Shapes, advice: str) -> Arrays:
     """Empty arrays for these names in `ARRAYS`, or an error if they cannot fit in memory."""
     size = sum(math.prod(s) * np.dtype(ARRAYS[name][0]).itemsize for name, s in shapes.items())
     try:
@@ -46,10 +47,10 @@ def allocate(shapes: Mapping[str, tuple[int, ...]], advice: str) -> Arrays:
 
 def outputs(
     job: Job, replications: int, checkpoints: int, traces: bool, latent: bool = False
-) -> dict[str, tuple[int, ...]]:
+) -> Shapes:
     """The shapes of what a job writes. `latent` adds the coins and scores behind each pick."""
     count, rounds = len(job.traits), job.settings["last_round"]
-    shapes: dict[str, tuple[int, ...]] = {
+    shapes: Shapes = {
         **dict.fromkeys(("pulls", "means", "variances"), (checkpoints, replications, count)),
         **dict.fromkeys(("stopping_time", "chosen", "decision"), (replications,)),
     }
@@ -106,8 +107,12 @@ def run(
             private = {"arms": _aligned(count, ARM)}
             private["arms"]["trait"] = job.traits
             if delay := job.settings["delay"]:
-                shapes = dict.fromkeys(("pending_arm", "pending_reward"), (delay, width))
+                shapes: Shapes = dict.fromkeys(("pending_arm", "pending_reward"), (delay, width))
                 private |= allocate(shapes, "use a shorter delay")
+            if "skip" in job.routines:
+                padded = count + -count % 8
+                shapes = dict.fromkeys(("alone_keys", "alone_rings"), (padded,))
+                private |= allocate(shapes | {"alone_terms": (3, padded)}, "use fewer arms")
             if job.counts_privately:
                 private["counter"] = np.zeros((count, width, 32))
             for name, array in private.items():

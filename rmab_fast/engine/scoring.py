@@ -108,13 +108,13 @@ def selector(rule: Rule, hooks: Hooks) -> Routine:
 
     @stage
     def select(block: Block, lo: int, hi: int, t: int) -> None:
-        # A lane that skips comes here mostly for the coin, and then needs no scores.
-        if not (block.skip and hi - lo == 1 and block.coin[lo] < block.randomize):
+        if block.randomize + block.explore < 1 or len(_scores(block)):
             blur(block, lo, hi, t)
             score_arms(block, lo, hi, t)
             inspect_scores(block, lo, hi, t)
-        perturb(block, lo, hi, t)
-        pick_highest(block, lo, hi, t)
+        if block.explore + block.randomize * (not block.fills) < 1:
+            perturb(block, lo, hi, t)
+            pick_highest(block, lo, hi, t)
         pick_any_arm(block, lo, hi, block.randomize, block.explore)
         redirect(block, lo, hi, t)
 

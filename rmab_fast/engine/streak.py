@@ -1,15 +1,12 @@
 """A streak: successive pulls of one arm in one lane, at an add and a compare each, or less."""
 
-from typing import Any
-
 import numpy as np
 from numba import types
 
 from rmab_fast.engine.record import arm_trace_of, checkpoints_of, record_checkpoint, reward_trace_of
 from rmab_fast.engine.rewards import run_read_page
-from rmab_fast.model.policies.base import policy_view
 from rmab_fast.native.routine import inline, routine
-from rmab_fast.native.state import LANES, Arm, Block, arms_of, parameters, signature
+from rmab_fast.native.state import LANES, Arm, Block, arms_of, signature
 
 _INTEGER, _REAL = types.int64, types.float64
 _WIDTH = 16
@@ -58,13 +55,41 @@ def _record(block: Block, lane: int, k: int, t: int, first: int, count: int) -> 
         block.cursor += 1
 
 
+@inline
+def _open_page(block: Block, lane: int, arm: Arm, k: int, n: int) -> int:
+    """Have arm k's reward n in `ahead`, and return its place there."""
+    page, place = divmod(n, LANES)
+    if arm.page != page:
+        run_read_page(block.read_page, block, block.replication[lane], k, page)
+    return place
+
+
+@inline
+def _wanted(block: Block, t: int) -> bool:
+    """Whether anything is to be recorded up to round t."""
+    return len(arm_trace_of(block)) > 0 or checkpoints_of(block)[np.uint64(block.cursor)] <= t
+
+
+@routine(signature(types.uint64, _INTEGER, _INTEGER, returns=_INTEGER))
+def pull_once(block: Block, lane: int, k: int, t: int) -> int:
+    """Pull arm k in round t + 1, and return that round."""
+    arm = arms_of(block)[np.uint64(k)]
+    n, total, squares = int(arm.pulls[lane]), arm.total[lane], arm.squares[lane]
+    place = _open_page(block, lane, arm, k, n)
+    if _wanted(block, t + 1):
+        _record(block, lane, k, t, place, 1)
+    x = arm.ahead[np.uint64(place)]
+    arm.pulls[lane], arm.total[lane], arm.squares[lane] = n + 1, total + x, squares + x * x
+    return t + 1
+
+
 @routine(signature(types.uint64, _INTEGER, _INTEGER, _INTEGER, _REAL, _REAL, returns=_INTEGER))
 def streak(block: Block, lane: int, k: int, t: int, end: int, base: float, slope: float) -> int:
     """Pull arm k in round t + 1, and go on while its sum is above `base` + `slope`·n.
 
     The sum and n are as the policy sees them. Returns the last round played, at most `end`.
     """
-    arm, sign = arms_of(block)[k], block.sign
+    arm, sign = arms_of(block)[np.uint64(k)], block.sign
     n, total, squares = int(arm.pulls[lane]), arm.total[lane], arm.squares[lane]
     # The same line for the raw sum and count, raised by more than any rounding error.
     margin = 1e-13 * (abs(slope) + abs(arm.trait.origin) + abs(base) / arm.pulls[lane])
@@ -72,9 +97,7 @@ def streak(block: Block, lane: int, k: int, t: int, end: int, base: float, slope
     slope += margin - sign * arm.trait.origin
     above = True
     while above and t < end:
-        page, first = divmod(n, LANES)
-        if arm.page != page:
-            run_read_page(block.read_page, block, block.replication[lane], k, page)
+        first = _open_page(block, lane, arm, k, n)
         count, most, line = 0, min(LANES - first, end - t), base + slope * n
         if most >= _FEW and sign * total - line > most * block.last_loss:
             more_total, more_squares, loss = _sums(block, arm, first, most, sign, slope)
@@ -85,19 +108,8 @@ def streak(block: Block, lane: int, k: int, t: int, end: int, base: float, slope
             x = arm.ahead[np.uint64(first + count)]
             total, squares, line, count = total + x, squares + x * x, line + slope, count + 1
             above = sign * total > line
-        if len(arm_trace_of(block)) or checkpoints_of(block)[block.cursor] <= t + count:
+        if _wanted(block, t + count):
             _record(block, lane, k, t, first, count)
         t, n = t + count, n + count
         arm.pulls[lane], arm.total[lane], arm.squares[lane] = n, total, squares
     return t
-
-
-def renewer(terms: Any) -> Any:
-    @inline
-    def renew(block: Block, arm: Arm, lane: int) -> float:
-        """Bring an arm's terms up to date after a streak, and return the mean that they rest on."""
-        n, total = policy_view(block.sign, arm.trait, arm.pulls[lane], arm.total[lane])
-        arm.a[lane], arm.b[lane] = terms(arm.trait.sd, total / n, n, parameters(block))
-        return total / n
-
-    return renew

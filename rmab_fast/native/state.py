@@ -59,8 +59,8 @@ ARM = _record(
         *_fields("f8", "score ahead", LANES),  # `ahead`: one page of one lane's rewards
         ("trait", TRAIT),
         # Scratch for one lane at a time.
-        *_fields("i8", "page ring eligible"),
-        *_fields("f8", "ring_score weight p q high spread log_scale above"),
+        *_fields("i8", "page eligible"),
+        *_fields("f8", "ring_score wait weight p q high spread log_scale above"),
     ],
 )
 
@@ -78,6 +78,9 @@ ARRAYS: dict[str, tuple[Any, int]] = {
     "pending_arm": ("i8", 2),
     "pending_reward": ("f8", 2),
     "counter": ("f8", 3),
+    "alone_terms": ("f8", 2),  # a, b and pulls of the lane that plays alone
+    "alone_keys": ("i8", 1),
+    "alone_rings": ("i8", 1),
     # Outputs; one that is not wanted has length 0.
     "pulls": ("i8", 3),
     "means": ("f8", 3),
@@ -95,13 +98,13 @@ ARRAYS: dict[str, tuple[Any, int]] = {
 }
 
 BLOCK = _record(
-    # `slot` is the lane that a replication began in; `misses` counts rounds it failed to skip.
-    _fields("i8", "replication slot decision winner", LANES) + _fields("f8", "cost misses", LANES),
+    # `slot` is the lane that a replication began in; `cost` is its regret under drift.
+    _fields("i8", "replication slot decision winner", LANES) + _fields("f8", "cost", LANES),
     [
         # The round in play.
         *_fields("i8", "pick index ties", LANES),
         *_fields("f8", "coin best reward n total sd a b noise spare", LANES),
-        *_fields("f8", "normals exponentials", LANES),
+        *_fields("f8", "normals exponentials uniforms", LANES),
         # LLVM interleaves a loop only if the rows that it writes come before those that it reads.
         *_fields("f4", "variate", LANES),
         *_fields("u4", "word second_word", LANES),
@@ -110,12 +113,14 @@ BLOCK = _record(
         # Progress. Lanes below `racing` play together, and the rest up to `live` skip alone.
         *_fields("i8", "t live racing alone review last_review look last_look"),
         *_fields("i8", "cursor alone_cursor piece finished fault"),  # the next checkpoint; drift
-        *_fields("i8", "alone_replication alone_start draw_page normals_used exponentials_used"),
+        *_fields("i8", "alone_replication alone_start draw_page"),
+        *_fields("i8", "normals_used exponentials_used uniforms_used"),
+        ("coin_fills", "?"),
         ("last_loss", "f8"),
         *_fields("f8", "randomize explore"),  # this round's chances of a coin's arm
         # The job.
         ("seed", "u8"),
-        *_fields("i8", "start replications width horizon last_round warmup delay batch_size"),
+        *_fields("i8", "start replications width horizon last_round warmup turns delay batch_size"),
         *_fields("?", "first_ties observes allots blind fills"),
         *_fields("?", "protects_control chooses_winner checks_scores"),
         *_fields("f8", "sign skip_cost softmax shape"),
@@ -144,7 +149,7 @@ def over_lanes(*arguments: Any) -> Any:
 
 
 STAGE = over_lanes(types.int64)
-SKIP = signature(_LANE, types.int64, types.int64, returns=types.int64)
+SKIP = signature(_LANE, types.int64, types.int64)
 NOISE = over_lanes(types.int64, types.int64)  # then an arm and a position in the policy's stream
 stage = routine(STAGE)
 run_stage = caller(STAGE)

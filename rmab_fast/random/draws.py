@@ -11,14 +11,14 @@ from rmab_fast.random.elementary import log64
 from rmab_fast.random.streams import ALONE, label, page_words
 from rmab_fast.random.variates import normal, uniform
 
-NEVER = 2**62
+NEVER = 2**46  # a wait that outlasts any horizon, and still leaves room in a word
 
 
 @inline
 def begin_draws(block: Block, lane: int, t: int) -> None:
     """Open the stream that belongs to this lane's replication and round `t`."""
     block.alone_replication, block.alone_start, block.draw_page = block.replication[lane], t, 0
-    block.normals_used = block.exponentials_used = LANES
+    block.normals_used = block.exponentials_used = block.uniforms_used = LANES
 
 
 @inline
@@ -59,6 +59,17 @@ def draw_exponential(block: Block) -> float:
         _refill_exponentials(block)
     block.exponentials_used += 1
     return block.exponentials[np.uint64(block.exponentials_used - 1)]
+
+
+@routine(signature(returns=types.float64))
+def draw_uniform(block: Block) -> float:
+    if block.uniforms_used == LANES:
+        _turn_page(block)
+        for i in range(LANES):
+            block.uniforms[i] = uniform(block.word[i])
+        block.uniforms_used = 0
+    block.uniforms_used += 1
+    return block.uniforms[np.uint64(block.uniforms_used - 1)]
 
 
 @inline

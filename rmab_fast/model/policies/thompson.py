@@ -43,6 +43,8 @@ class Thompson(Policy):
                 "Thompson.prior_alpha and prior_beta do not apply to the gaussian family: "
                 "use prior_mean and prior_sd"
             )
+        if self.prior_sd and self.sd and np.max(self.sd) > 1e12 * self.prior_sd:
+            raise InputError(f"Thompson.prior_sd = {self.prior_sd}: should be at least sd / 1e12")
         if self.family not in ("gaussian", None) and (self.prior_sd or self.sd):
             raise InputError(
                 f"Thompson.prior_mean, prior_sd and sd do not apply to the {self.family} family: "
