@@ -10,7 +10,8 @@ from rmab_fast.engine.job import plan
 from rmab_fast.engine.run import allocate, outputs, run
 from rmab_fast.errors import InputError
 from rmab_fast.inference import likelihood
-from rmab_fast.inference.method import Evidence, Flags, Method, Target, Vector, why_incomplete
+from rmab_fast.inference.method import Evidence, Flags, Method, Target, Vector
+from rmab_fast.inference.needs import why_incomplete
 from rmab_fast.inference.t_tests import scatter
 from rmab_fast.model.arms import Arms, Bernoulli, Exponential, Gaussian, Poisson
 from rmab_fast.model.spec import Count, PerArm, per_arm
@@ -39,10 +40,6 @@ class Sample(NamedTuple):
         return total / np.maximum((self.n - 1).sum(axis=1, keepdims=True), 1)
 
 
-def _columns(target: Target) -> list[int]:
-    return [arm for arm in target if arm is not None]
-
-
 class Model:
     """A reward family, with what is assumed of its spread."""
 
@@ -55,7 +52,7 @@ class Model:
 
     def error(self, sample: Sample, target: Target) -> Vector:
         """The standard error that the target's estimate would have without adaptivity."""
-        return np.sqrt((self.variances(sample) / sample.n)[:, _columns(target)].sum(axis=1))
+        return np.sqrt((self.variances(sample) / sample.n)[:, target.arms].sum(axis=1))
 
     def statistic(self, sample: Sample, target: Target, null: float) -> Vector:
         """It has the sign of the estimate's excess over the null, and is NaN if undefined."""
@@ -95,7 +92,7 @@ class _Normal(Model):
         return (target.of(sample.mean) - null) / self.error(sample, target)
 
     def null_means(self, sample: Sample, target: Target, null: float) -> Vector:
-        means, columns = sample.mean[0].copy(), _columns(target)
+        means, columns = sample.mean[0].copy(), target.arms
         shares = (self.variances(sample) / sample.n)[0, columns]
         means[columns] -= (target.of(means) - null) * shares / shares.sum() * (1, -1)[: len(shares)]
         return means
@@ -124,7 +121,7 @@ class _OneParameter(Model):
         return likelihood.variance(self.family, self._smoothed(sample))
 
     def _test(self, sample: Sample, target: Target, null: float) -> tuple[Vector, Vector]:
-        n, mean = sample.n[:, _columns(target)], sample.mean[:, _columns(target)]
+        n, mean = sample.n[:, target.arms], sample.mean[:, target.arms]
         return likelihood.likelihood_ratio(self.family, null, n, mean)
 
     def statistic(self, sample: Sample, target: Target, null: float) -> Vector:
@@ -132,7 +129,7 @@ class _OneParameter(Model):
 
     def null_means(self, sample: Sample, target: Target, null: float) -> Vector:
         means = self._smoothed(sample)[0].copy()
-        means[_columns(target)] = self._test(sample, target, null)[1][0]
+        means[target.arms] = self._test(sample, target, null)[1][0]
         return means
 
     def arms(self, sample: Sample, means: Vector) -> Arms:

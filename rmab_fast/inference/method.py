@@ -56,19 +56,15 @@ class Evidence(Protocol):
     def __len__(self) -> int: ...
 
 
-def why_incomplete(data: Evidence) -> str | None:
-    """The objection to a log in which an outcome is missing before its last one."""
-    missing = np.isnan(data.log(0).reward)
-    if not missing.any():
-        return None
-    return f"it needs every outcome up to the last, and round {missing.argmax() + 1:,} has none"
-
-
 class Target(NamedTuple):
     """One arm's mean, or its mean minus that of `versus`."""
 
     arm: int
     versus: int | None = None
+
+    @property
+    def arms(self) -> list[int]:
+        return [arm for arm in self if arm is not None]
 
     def of(self, means: NDArray[Any]) -> Vector:
         """The target's value, from an array whose last axis is the arms."""

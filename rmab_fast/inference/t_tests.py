@@ -126,6 +126,18 @@ class Welch(TTest):
         return squared, np.maximum(df, 1), squared > 0
 
 
+class Naive(Welch):
+    """What ignoring the design gives: Welch's test, and a one-sample t-test for each arm."""
+
+    def answer(self, data: Evidence, question: Question) -> dict[Target, Studentised]:
+        errors = np.sqrt(data.variances / data.pulls)
+        arms = {
+            Target(k): Studentised(data.means[:, k], error, n - 1.0, error > 0, question)
+            for k, (error, n) in enumerate(zip(errors.T, data.pulls.T, strict=True))
+        }
+        return arms | super().answer(data, question)
+
+
 def scatter(n: Vector, variance: Vector) -> Vector:
     """The sum of squared deviations from the mean."""
     return np.where(n > 1, variance * (n - 1), 0.0)
