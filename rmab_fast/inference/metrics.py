@@ -8,6 +8,7 @@ import numpy as np
 from rmab_fast.engine.replications import Replications
 from rmab_fast.inference import tally
 from rmab_fast.inference.method import Answer, Method, Question, Target
+from rmab_fast.inference.multiplicity import Correction, corrected, family_measures
 from rmab_fast.inference.tally import Array, Form, Key, Measure
 from rmab_fast.model.stopping import Decision, PosteriorStop
 
@@ -37,7 +38,7 @@ def _regrets(data: Replications, checkpoint: Any) -> tuple[Array, Array]:
         best = arms.drift.average_best(arms.means, data.design.horizon, rounds, sign)[..., None]
     else:
         best = np.max(sign * np.array(arms.means))
-        pseudo = pulls @ (best - sign * np.array(arms.means))
+        pseudo = sum(pulls[..., k] * (best - sign * mean) for k, mean in enumerate(arms.means))
     return pseudo, np.where(pulls > 0, pulls * (best - sign * means), 0.0).sum(axis=-1) / rounds
 
 
@@ -92,11 +93,15 @@ def _answer_measures(label: str, target: Target, answer: Answer, truth: Array) -
     yield _single(key("undefined"), ~answer.defined)
 
 
-def method_measures(data: Replications, method: Method, question: Question) -> Iterator[Measure]:
+def method_measures(
+    data: Replications, method: Method, question: Question, correction: Correction = "none"
+) -> Iterator[Measure]:
     """How one method's estimates, tests and intervals fare against the truth."""
     truth = data.truth()
-    for target, answer in method.answer(data, question).items():
-        yield from _answer_measures(method.label, target, answer, target.of(truth))
+    answers, label = corrected(method.answer(data, question), question, correction), method.label
+    for target, answer in answers.items():
+        yield from _answer_measures(label, target, answer, target.of(truth))
+    yield from family_measures(label, answers, question, truth)
 
 
 def curve_measures(data: Replications) -> Iterator[Measure]:

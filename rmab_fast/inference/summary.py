@@ -11,8 +11,9 @@ from rmab_fast.engine.replications import Replications
 from rmab_fast.errors import InputError
 from rmab_fast.inference.method import Alternative, Method, Question, Target
 from rmab_fast.inference.metrics import design_measures, method_measures
+from rmab_fast.inference.multiplicity import Correction
 from rmab_fast.inference.t_tests import Welch
-from rmab_fast.inference.tally import Measure, Tally
+from rmab_fast.inference.tally import Key, Measure, Tally
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.spec import Index, OpenProbability, Spec
 
@@ -30,13 +31,14 @@ class Analysis(Spec):
     """Which `methods` to judge on which `contrasts`: pairs of arms, by index or name.
 
     The default contrast is arm 0 minus arm 1. Tests take the `alternative`; intervals are
-    two-sided.
+    two-sided. `correction` treats the contrasts' tests as one family.
     """
 
     methods: Annotated[tuple[Method, ...], BeforeValidator(_listed)] = (Welch(),)
     alpha: OpenProbability = 0.05
     alternative: Alternative = "two-sided"
     contrasts: tuple[tuple[Index | str, Index | str], ...] | None = None
+    correction: Correction = "none"
 
     def question(self, arms: Arms) -> Question:
         """What each method is asked about these arms."""
@@ -51,12 +53,13 @@ class Analysis(Spec):
         question = self.question(data.arms)
         yield from design_measures(data)
         for method in self.methods:
-            yield from method_measures(data, method, question)
+            yield from method_measures(data, method, question, self.correction)
 
 
 def tabulate(tallies: Iterable[Tally], schema: pa.Schema) -> pa.Table:
     """A row for each key, with the columns of `SUMMARY` or `CURVES`."""
-    keys, finished = [], []
+    keys: list[Key] = []
+    finished = []
     for tally in tallies:
         keys += tally.keys
         finished.append(tally.finished())

@@ -4,13 +4,14 @@ Every metric is a smooth function of the means of a few variables that each repl
 its standard error follows by the delta method.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from rmab_fast.inference.sums import Array, accumulated, added, centred
 
 
 class Key(NamedTuple):
@@ -54,46 +55,57 @@ def covariance_ratio(m: Array) -> tuple[Array, Array, float]:
     return m[0] - m[1] / m[2], np.array([np.ones_like(m[0]), -1 / m[2], m[1] / m[2] ** 2]), 1.0
 
 
+@dataclass(frozen=True)
+class Difference:
+    """A form of the first half of the variables, minus the same form of the second half."""
+
+    form: Form
+
+    def __call__(self, m: Array) -> tuple[Array, Array, Array | float]:
+        (own, up, share), (other, down, other_share) = map(self.form, np.split(m, 2))
+        return own - other, np.concatenate([up, -down]), np.minimum(share, other_share)
+
+
 class Measure(NamedTuple):
     """Metrics of one form. `values` is variables × keys × replications."""
 
-    keys: list[Key]
+    keys: Sequence[Key]
     form: Form
     values: Array
 
 
-class Tally(NamedTuple):
-    """What is kept of a `Measure`: the variables' means, and their sums of centred products."""
+def paired(measures: Iterable[Measure], baselines: Iterable[Measure]) -> Iterator[Measure]:
+    """The metrics that both have, as differences on the same replications."""
+    others = {baseline.keys[0]: baseline.values for baseline in baselines}
+    for keys, form, values in measures:
+        if keys[0] in others:
+            yield Measure(keys, Difference(form), np.concatenate([values, others[keys[0]]]))
 
-    keys: list[Key]
+
+class Tally(NamedTuple):
+    """What is kept of a `Measure`: the sums of its variables and of their products."""
+
+    keys: Sequence[Key]
     form: Form
-    replications: int
-    means: Array
-    products: Array
+    replications: int | NDArray[np.int64]
+    sums: Array
 
     @classmethod
     def of(cls, measure: Measure) -> "Tally":
-        with np.errstate(invalid="ignore"):  # an unbounded interval has an infinite width
-            means = measure.values.mean(axis=-1)
-            centred = measure.values - means[..., None]
-            products = np.vecdot(centred[:, None], centred[None, :])
-        return cls(measure.keys, measure.form, measure.values.shape[-1], means, products)
+        keys, form, values = measure
+        return cls(keys, form, values.shape[-1], accumulated(values))
 
     def merged(self, other: "Tally") -> "Tally":
-        """Chan's update, which stays accurate for large means."""
         total = self.replications + other.replications
-        share = other.replications / total
-        with np.errstate(invalid="ignore"):
-            step = other.means - self.means
-            between = step[:, None] * step[None, :] * (self.replications * share)
-            means = (1 - share) * self.means + share * other.means
-        return Tally(self.keys, self.form, total, means, self.products + other.products + between)
+        return Tally(self.keys, self.form, total, added(self.sums, other.sums))
 
     def finished(self) -> tuple[Array, Array, NDArray[np.int64]]:
         """The estimate, its standard error and the number of replications behind it."""
+        means, products = centred(self.sums, self.replications)
         with np.errstate(divide="ignore", invalid="ignore"):
-            estimate, gradient, share = self.form(self.means)
+            estimate, gradient, share = self.form(means)
             n = np.rint(np.broadcast_to(share * self.replications, estimate.shape))
-            spread = np.einsum("ik,ijk,jk->k", gradient, self.products, gradient)
+            pairs = np.ndindex(products.shape[:2])
+            spread = sum(gradient[i] * products[i, j] * gradient[j] for i, j in pairs)
             variance = np.where(n > 1, np.maximum(spread, 0) * n / (n - 1), np.nan)
         return estimate, np.sqrt(variance) / self.replications, n.astype(np.int64)

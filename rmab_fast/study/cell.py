@@ -1,0 +1,86 @@
+"""One cell of a study, and what makes it the same cell as a stored one."""
+
+import hashlib
+import json
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+from rmab_fast.inference.summary import Analysis
+from rmab_fast.model.arms import Arms
+from rmab_fast.model.design import Design
+from rmab_fast.random import STREAM_VERSION
+from rmab_fast.study.precision import Precision
+
+LISTS = ("methods", "contrasts")
+"""The settings of an `Analysis` that add rows to a cell's summary. The others tell cells apart."""
+
+Record = dict[str, Any]
+to_json = json.JSONEncoder(separators=(",", ":"), default=lambda spec: spec.to_dict()).encode
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(to_json(value).encode()).hexdigest()[:16]
+
+
+shared_digest = lru_cache(maxsize=256)(digest)
+"""For the parts that many cells have in common."""
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A resolved design on some arms, with what the study asks about it.
+
+    `baseline` is the design that it is compared with. Replications are numbered from `start`.
+    """
+
+    arms: Arms
+    design: Design
+    analysis: Analysis
+    seed: int
+    replications: int
+    checkpoints: tuple[int, ...]
+    traces: bool = False
+    baseline: Design | None = None
+    precision: tuple[Precision, ...] = ()
+    start: int = 0
+    stream_version: int = STREAM_VERSION
+
+    @cached_property
+    def _identity(self) -> Record:
+        test = {k: v for k, v in vars(self.analysis).items() if k not in LISTS}
+        origin = {"seed": self.seed, "start": self.start, "stream_version": self.stream_version}
+        design = self.design.to_dict()
+        return {"arms": shared_digest(self.arms), "design": design, "settings": test | origin}
+
+    @cached_property
+    def id(self) -> str:
+        """The `cell` column of every table."""
+        return digest(self._identity)
+
+    @cached_property
+    def baseline_cell(self) -> "Cell | None":
+        return replace(self, design=self.baseline, baseline=None) if self.baseline else None
+
+    @cached_property
+    def views(self) -> dict[str, str]:
+        """The tables that the cell is wanted in, each with a digest of what its rows depend on."""
+        analysis = shared_digest(self.analysis)
+        views = {"replications": "", "summary": analysis, "curves": shared_digest(self.checkpoints)}
+        if self.traces:
+            views["traces"] = ""
+        if self.baseline_cell:
+            views["comparisons"] = analysis + self.baseline_cell.id
+        return views
+
+    def record(self) -> Record:
+        """The cell as a run folder lists it. Arms and analysis are named by their digests."""
+        return self._identity | {
+            "analysis": shared_digest(self.analysis),
+            "checkpoints": self.checkpoints,
+            "baseline": self.baseline_cell and self.baseline_cell.id,
+            "views": self.views,
+        }
+
+    def __str__(self) -> str:
+        return f"{self.design!r} on {self.arms!r}"

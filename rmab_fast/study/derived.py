@@ -1,0 +1,104 @@
+"""The tables that are made from the manifest and the tallies, and replaced after each sweep."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from rmab_fast.inference.summary import CURVES, SUMMARY
+from rmab_fast.model.design import Design
+from rmab_fast.study.axes import part_type
+from rmab_fast.study.tallies import Total, Totals, finished
+
+TABLES = ("cells", "summary", "curves", "comparisons")
+_PARTS = {name for name, (_, annotation) in Design.settings().items() if part_type(annotation)}
+
+
+def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """A part's kind goes under its own name, and each of its settings under `name_setting`."""
+    if not isinstance(value, Mapping):
+        yield name, "none" if value is None and name in _PARTS else value
+        return
+    for key, item in value.items():
+        if key in ("kind", "name"):
+            yield name, item
+        elif key != "rewards":  # pilot data, which the manifest holds
+            yield from _flattened(f"{name}_{key}", item)
+
+
+def _column(values: list[Any]) -> pa.Array:
+    if any(isinstance(value, list | tuple) for value in values):
+        values = [v if v is None or isinstance(v, list | tuple) else [v] for v in values]
+    return pa.array(values)
+
+
+class Derived:
+    """Makes each table in `TABLES`. Rows are in the manifest's order of cells."""
+
+    def __init__(self, manifest: Mapping[str, Any], totals: Totals) -> None:
+        self._manifest, self._totals = manifest, totals
+        self._cells: dict[str, Any] = manifest["cells"]
+
+    def _stored(self, table: str) -> dict[str, Total]:
+        views = {cell: record["views"].get(table) for cell, record in self._cells.items()}
+        return self._totals.of(table, views)
+
+    @cached_property
+    def cells(self) -> pa.Table:
+        """A row for each cell, with a column for each parameter that any cell has."""
+        shared, summaries = self._manifest["shared"], self._stored("summary")
+        used = {record["arms"] for record in self._cells.values()}
+        arms = {key: dict(_flattened("arms", shared[key])) for key in used}
+        rows = []
+        for cell, record in self._cells.items():
+            row = {"cell": cell, **arms[record["arms"]]}
+            for name, value in record["design"].items():
+                if name != "kind":
+                    row.update(_flattened(name, value))
+            count = summaries[cell].replications if cell in summaries else 0
+            rows.append(row | record["settings"] | {"replications": count})
+        names = dict.fromkeys(k for row in rows for k, value in row.items() if value is not None)
+        owners = ["cell", "arms", *Design.settings()]
+
+        def place(name: str) -> tuple[int, str]:
+            found = (i for i, owner in enumerate(owners) if f"{name}_".startswith(f"{owner}_"))
+            return next(((i, name) for i in found), (len(owners), ""))
+
+        return pa.table(
+            {k: _column([row.get(k) for row in rows]) for k in sorted(names, key=place)}
+        )
+
+    def _metrics(self, table: str, schema: pa.Schema) -> tuple[np.ndarray, pa.Table]:
+        """The rows of a table, and the place of each row's cell in `cells`."""
+        order = {cell: place for place, cell in enumerate(self._cells)}
+        places, tables = [np.empty(0, int)], [schema.empty_table()]
+        for sheet in finished(self._stored(table)):
+            places.append(np.repeat([order[cell] for cell in sheet.cells], len(sheet.keys)))
+            each = np.tile(np.arange(len(sheet.keys)), len(sheet.cells))
+            columns = [
+                getattr(sheet, field.name).ravel()
+                if field.name in sheet._fields
+                else pa.array([getattr(key, field.name) for key in sheet.keys], field.type).take(
+                    each
+                )
+                for field in schema
+            ]
+            tables.append(pa.table(columns, schema=schema))
+        place, rows = np.concatenate(places), pa.concat_tables(tables)
+        if len(tables) <= 2:
+            return place, rows
+        by_cell = np.argsort(place, kind="stable")
+        return place[by_cell], rows.take(by_cell)
+
+    def table(self, name: str) -> pa.Table:
+        if name == "cells":
+            return self.cells
+        place, rows = self._metrics(name, CURVES if name == "curves" else SUMMARY)
+        cells = self.cells.select(["cell"]) if name == "curves" else self.cells
+        if name == "comparisons":
+            baselines = [record["baseline"] for record in self._cells.values()]
+            cells = cells.add_column(1, "baseline", pa.array(baselines, pa.string()))
+        cells = cells.take(place)
+        return pa.table(cells.columns + rows.columns, cells.column_names + rows.column_names)

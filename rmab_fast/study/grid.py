@@ -1,0 +1,171 @@
+"""`Study`: settings whose axes cross into cells."""
+
+import math
+from collections.abc import Iterator, Mapping
+from functools import cache
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from rmab_fast.errors import InputError
+from rmab_fast.inference.method import Method
+from rmab_fast.inference.summary import Analysis
+from rmab_fast.model.arms import Arms
+from rmab_fast.model.design import Design
+from rmab_fast.model.policies import Custom
+from rmab_fast.model.spec import MAX_REPLICATIONS, Index, Round, Seed, validated
+from rmab_fast.random import STREAM_VERSION
+from rmab_fast.simulation import default_checkpoints
+from rmab_fast.study.axes import at, check_size, crossed, expand, listed, respelled
+from rmab_fast.study.cell import LISTS, Cell, digest
+from rmab_fast.study.precision import Precision, ReplicationCount
+from rmab_fast.study.reading import read_table
+from rmab_fast.study.relative import Match, changes_of
+
+_DESIGN = {name: annotation for name, (_, annotation) in Design.settings().items()}
+_TEST = {name: kind for name, (_, kind) in Analysis.settings().items() if name not in LISTS}
+_AXES = {"seed": Seed, **_TEST, "arms": Arms, "design": Design, **_DESIGN}
+_SINGLE = {
+    "replications": ReplicationCount,
+    "start": Index,
+    "checkpoints": tuple[Round, ...],
+    "traces": bool,
+    "contrasts": Analysis.settings()["contrasts"][1],
+}
+_GRID_KEYS = (*_AXES, *_SINGLE, "methods", "precision", "baseline", "match_regret")
+_KEYS = (*_GRID_KEYS, "grid", "name", "plan")
+_DEFAULTS = {"seed": [0], "replications": 1000, "start": 0, "traces": False, "precision": ()}
+
+Grid = dict[str, Any]
+"""Valid settings by name. Those that can be axes are lists of values."""
+
+
+def _parsed(name: str, value: Any) -> Any:
+    if name in _AXES:
+        return expand(name, value, _AXES[name])
+    if name in _SINGLE:
+        return validated(name, value, _SINGLE[name])
+    if name in ("methods", "precision"):
+        kind = Method if name == "methods" else Precision
+        return tuple(dict.fromkeys(expand(name, value, kind))) if len(listed(value)) else ()
+    with at(name):
+        return changes_of(value) if name == "baseline" else Match.of(value)
+
+
+def _grid(table: Mapping[str, Any]) -> Grid:
+    return {name: _parsed(name, value) for name, value in table.items() if value is not None}
+
+
+class Study:
+    """Cells to simulate. The settings are those of a study file; docs/sweeps.md lists them.
+
+    Arms, policies and the other parts may be objects, tables or kind names. A list where one
+    value is expected is an axis, and axes are crossed. Each table in `grid` makes its own cells,
+    with the settings around it as defaults. `plan` is kept for `rmab plan`.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings = respelled(settings, _KEYS, "study setting")
+        shared = dict(self.settings)
+        self.name: str = validated("name", shared.pop("name", ""), str)
+        self.plan: Any = shared.pop("plan", None)
+        tables, defaults = listed(shared.pop("grid", None) or {}), _DEFAULTS | _grid(shared)
+        self._grids: list[Grid] = []
+        for number, table in enumerate(tables, 1):
+            with at(f"grid {number}"):
+                table = respelled(validated("grid", table, dict), _GRID_KEYS, "grid setting")
+                self._grids.append(defaults | _grid(table))
+        sizes = ([len(grid[name]) for name in _AXES if name in grid] for grid in self._grids)
+        check_size(sum(map(math.prod, sizes)))
+
+    @classmethod
+    def from_dict(cls, table: Mapping[str, Any]) -> Self:
+        return cls(**table)
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str]) -> Self:
+        """Read a TOML study file. The study's `name` defaults to the file's."""
+        with at(path):
+            table = respelled(read_table(Path(path)), _KEYS, "study setting")
+            return cls(**{"name": Path(path).stem} | table)
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some top-level settings changed. None removes one."""
+        return type(self)(**self.settings | changes)
+
+    def cells(self) -> list[Cell]:
+        """Every cell, once, with its design resolved. Raises if any is impossible."""
+        found: dict[str, Cell] = {}
+        for grid in self._grids:
+            for cell in _cells(grid):
+                if (other := found.setdefault(cell.id, cell)) is not cell and other != cell:
+                    differs = next(k for k, v in vars(cell).items() if v != getattr(other, k))
+                    raise InputError(f"two grids give different {differs} to the cell {cell}")
+        for cell in list(found.values()):
+            if cell.baseline_cell:
+                found.setdefault(cell.baseline_cell.id, cell.baseline_cell)
+        return list(found.values())
+
+    def fingerprint(self) -> str:
+        """The same for two studies only if their cells are. It costs far less than `cells`."""
+        designs = [design for grid in self._grids for design in grid.get("design", ())]
+        policies = [p for grid in self._grids for p in grid.get("policy", ())]
+        policies += [design.policy for design in designs]
+        # What a user's function reads may have changed since the study was made.
+        own = [p.replace(score=p.score.function or p) for p in policies if isinstance(p, Custom)]
+        return digest([self._grids, own, self.name, STREAM_VERSION])
+
+    def __repr__(self) -> str:
+        return f"Study({', '.join(f'{name}={value!r}' for name, value in self.settings.items())})"
+
+
+def _designs(grid: Grid) -> list[Design]:
+    axes = {name: grid[name] for name in _DESIGN if name in grid}
+    if "design" in grid:
+        return [design.replace(**changes) for design in grid["design"] for changes in crossed(axes)]
+    for name in ("policy", "horizon"):
+        if name not in grid:
+            raise InputError(f"the study needs a {name}")
+    return [Design(**settings) for settings in crossed(axes)]
+
+
+@cache
+def _checkpoints(given: tuple[int, ...] | None, arms: int, horizon: int) -> tuple[int, ...]:
+    rounds = default_checkpoints(arms, horizon) if given is None else given
+    return tuple(sorted({*(t for t in rounds if t < horizon), horizon}))
+
+
+def _cells(grid: Grid) -> Iterator[Cell]:
+    if "arms" not in grid:
+        raise InputError("the study needs arms")
+    most = max([grid["replications"], *(target.max_replications for target in grid["precision"])])
+    if grid["start"] + most > MAX_REPLICATIONS:
+        raise InputError(f"start + replications = {grid['start'] + most}: should be at most 2^32")
+    designs, rounds = _designs(grid), grid.get("checkpoints")
+    if rounds and max(rounds) > (horizon := max(design.horizon for design in designs)):
+        raise InputError(f"checkpoint {max(rounds)}: should not pass the horizon, {horizon}")
+    lists = {name: grid[name] for name in LISTS if name in grid}
+    tests = crossed({name: grid[name] for name in _TEST if name in grid})
+    analyses = [Analysis(**lists, **test) for test in tests]
+    common = {name: grid[name] for name in ("replications", "start", "traces", "precision")}
+    for outer in crossed({"seed": grid["seed"], "analysis": analyses, "arms": grid["arms"]}):
+        arms, known = outer["arms"], outer["arms"].known
+        with at(repr(arms)):
+            outer["analysis"].question(arms)
+        for design in designs:
+            try:
+                baseline = None
+                if "baseline" in grid:
+                    baseline = design.replace(**grid["baseline"]).resolve(known)
+                if "match_regret" in grid:
+                    design = grid["match_regret"].tuned(arms, design, outer["seed"])
+                design = design.resolve(known)
+            except InputError as error:
+                raise InputError(f"{design!r} on {arms!r}: {error}") from None
+            yield Cell(
+                design=design,
+                baseline=None if baseline == design else baseline,
+                checkpoints=_checkpoints(rounds, known.arms, design.horizon),
+                **outer,
+                **common,
+            )

@@ -1,0 +1,57 @@
+"""Read a study file."""
+
+import sys
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from rmab_fast.errors import InputError
+from rmab_fast.model.spec import canonical
+
+_MAX_BYTES = 100 << 20
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    """The file's settings, with the functions that it names from modules beside it."""
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"a study file can have {_MAX_BYTES >> 20} MB")
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+        return _with_functions(tomllib.loads(text), path.absolute().parent)
+    except UnicodeDecodeError:
+        raise InputError("this is not UTF-8 text: save it with the encoding UTF-8") from None
+    except RecursionError:
+        raise InputError("its lists or tables are nested too deeply") from None
+    except tomllib.TOMLDecodeError as error:
+        place = str(error).rpartition("(at line ")[2].partition(",")[0]
+        line = text.split("\n")[int(place) - 1].strip()[:80] if place.isdigit() else ""
+        raise InputError(f"not valid TOML: {error}{line and f': {line!r}'}") from None
+
+
+def _with_functions(value: Any, folder: Path, key: str = "") -> Any:
+    if isinstance(value, Mapping):
+        return {name: _with_functions(item, folder, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_functions(item, folder, key) for item in value]
+    if isinstance(value, str) and canonical(key) == "score":
+        module, _, name = value.partition(":")
+        source = folder.joinpath(*module.split(".")[:-1], f"{module.rpartition('.')[2]}.py")
+        if module.replace(".", "_").isidentifier() and source.is_file():
+            return _function(source, name, folder)
+    return value
+
+
+def _function(source: Path, name: str, folder: Path) -> Any:
+    """Run the module afresh: an import could give an older version, or another folder's."""
+    module = ModuleType(source.stem)
+    module.__file__ = str(source)
+    sys.path.insert(0, str(folder))
+    try:
+        exec(compile(source.read_bytes(), source, "exec"), vars(module))
+        return getattr(module, name)
+    except Exception as error:
+        raise InputError(f"score: {source.name}: {type(error).__name__}: {error}") from error
+    finally:
+        sys.path.remove(str(folder))

@@ -1,0 +1,163 @@
+"""`load`, and the `Run` that it returns."""
+
+import csv
+import json
+import warnings
+from functools import cache, cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from rmab_fast.errors import InputError, unknown
+from rmab_fast.inference.summary import Analysis
+from rmab_fast.model.arms import Arms
+from rmab_fast.model.design import Design
+from rmab_fast.study.cell import Cell
+from rmab_fast.study.derived import Derived
+from rmab_fast.study.rows import SCHEMAS
+from rmab_fast.study.store import Store, opened, pieces_of
+from rmab_fast.study.tallies import Totals
+
+
+class IncompleteRunWarning(UserWarning):
+    """A run was loaded before its sweep had finished."""
+
+
+class Run:
+    """A run folder's tables, as Arrow tables that are read on first use.
+
+    `complete` is False until every study that was started in the folder has finished; the
+    tables then hold what is done. `imprecise` names the cells that reached their cap on
+    replications before their precision target.
+    """
+
+    def __init__(self, store: Store, manifest: dict[str, Any]) -> None:
+        self._store, self._manifest, self.path = store, manifest, store.path
+        studies = manifest["studies"].values()
+        self.complete: bool = all(study["finished"] for study in studies) and set(
+            manifest["parts"]
+        ) <= set(store.part_names())
+        self.imprecise: list[str] = [cell for study in studies for cell in study["imprecise"]]
+        self.versions: dict[str, str] = manifest["versions"]
+        self.format_version: int = manifest["format_version"]
+        self._derived = Derived(manifest, Totals(store))
+
+    def _table(self, name: str) -> pa.Table:
+        path = self.path / f"{name}.parquet"
+        if not (self.complete and path.exists()):
+            return self._derived.table(name)
+        with opened(path) as file:
+            return file.read().replace_schema_metadata()
+
+    @cached_property
+    def parameters(self) -> pa.Table:
+        """A row for each cell: its id, its parameters and its count of replications."""
+        return self._table("cells")
+
+    @cached_property
+    def summary(self) -> pa.Table:
+        """Each cell's parameters and metrics."""
+        return self._table("summary")
+
+    @cached_property
+    def curves(self) -> pa.Table:
+        """Bias, pulls and regret at each cell's checkpoints."""
+        return self._table("curves")
+
+    @cached_property
+    def comparisons(self) -> pa.Table:
+        """Each metric minus its value in the cell's baseline, with the paired standard error."""
+        return self._table("comparisons")
+
+    @cached_property
+    def replications(self) -> pa.Table:
+        """A row for each replication of every cell; `read` takes one cell's."""
+        return self.read("replications")
+
+    @cached_property
+    def traces(self) -> pa.Table:
+        """A row for each round of the cells that kept traces; `read` takes one cell's."""
+        return self.read("traces")
+
+    def read(self, table: str, cell: Cell | str | None = None) -> pa.Table:
+        """The "replications" or "traces" of one cell, or of all, in order."""
+        order = {name: place for place, name in enumerate(self._manifest["cells"])}
+        if table not in SCHEMAS:
+            raise unknown("table", table, SCHEMAS)
+        if cell is not None:
+            name = cell.id if isinstance(cell, Cell) else cell
+            if name not in order:
+                raise InputError(f"{self.path} has no cell {name!r}")
+            order = {name: 0}
+        slices = {}
+        for path in self._store.parts(table):
+            with opened(path) as file:
+                pieces, first = pieces_of(file), 0
+                rows = file.read() if any(piece.cell in order for piece in pieces) else None
+            for piece in pieces:
+                if rows is not None and piece.cell in order:
+                    slices[order[piece.cell], piece.start] = rows.slice(first, piece.rows)
+                first += piece.rows
+        plain = [
+            f.with_type(getattr(f.type, "value_type", None))
+            if pa.types.is_dictionary(f.type)
+            else f
+            for f in SCHEMAS[table]
+        ]
+        tables = [slices[key] for key in sorted(slices)] or [pa.schema(plain).empty_table()]
+        return pa.concat_tables(tables).replace_schema_metadata()
+
+    @cached_property
+    def cells(self) -> list[Cell]:
+        """Every cell in the folder, with the count of replications that its summary has."""
+        records, counts = self._manifest["cells"], self.parameters["replications"].to_pylist()
+        shared = cache(lambda kind, key: kind.from_dict(self._manifest["shared"][key]))
+        designs = {name: Design.from_dict(record["design"]) for name, record in records.items()}
+        cells = []
+        for (name, record), count in zip(records.items(), counts, strict=True):
+            cell = Cell(
+                shared(Arms, record["arms"]),
+                designs[name],
+                shared(Analysis, record["analysis"]),
+                replications=count,
+                checkpoints=tuple(record["checkpoints"]),
+                traces="traces" in record["views"],
+                baseline=designs.get(record["baseline"]),
+                **{key: record["settings"][key] for key in ("seed", "start", "stream_version")},
+            )
+            vars(cell)["id"] = name  # as stored, even if designs have gained settings since
+            cells.append(cell)
+        return cells
+
+    def to_csv(self, path: str | PathLike[str]) -> None:
+        """Write the summary as CSV. Lists become JSON, and an undefined number is left empty."""
+        with Path(path).open("w", encoding="utf-8", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(self.summary.column_names)
+            for batch in self.summary.to_batches(1 << 14):
+                writer.writerows(zip(*(map(_field, c.to_pylist()) for c in batch), strict=True))
+
+    def __repr__(self) -> str:
+        state = "" if self.complete else ", incomplete"
+        return f"<Run: {len(self._manifest['cells']):,} cells in {self.path}{state}>"
+
+
+def _field(value: Any) -> Any:
+    """Users' names appear only inside JSON lists or as identifiers, so never as a formula."""
+    if isinstance(value, list):
+        return json.dumps(value, ensure_ascii=False)
+    return None if value != value else value
+
+
+def load(out: str | PathLike[str]) -> Run:
+    """Read the run folder that `sweep` or `Result.to_parquet` wrote. It warns if unfinished."""
+    store = Store(out)
+    if (manifest := store.manifest()) is None:
+        raise InputError(f"there is no run in {out}")
+    run = Run(store, manifest)
+    if not run.complete:
+        message = f"the run in {out} is incomplete: run its sweep again to finish it"
+        warnings.warn(message, IncompleteRunWarning, stacklevel=2)
+    return run

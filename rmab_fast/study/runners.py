@@ -1,0 +1,150 @@
+"""Run batches on this machine's threads or on a Dask cluster, and give their parts in order."""
+
+import threading
+from collections import deque
+from collections.abc import Generator, Iterator
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import pyarrow as pa
+
+from rmab_fast.engine.kernel import available_threads
+from rmab_fast.errors import InputError
+from rmab_fast.study.work import Task, run_batch
+
+_POLL_SECONDS = 0.1
+
+
+class Runner:
+    """Somewhere that runs batches."""
+
+    def workers(self) -> int:
+        raise NotImplementedError
+
+    def submit(self, batch: list[Task]) -> Any:
+        """A future of the batch's parts."""
+        raise NotImplementedError
+
+    def waited(self, future: Any) -> bool:
+        """Wait a moment for the future, and say whether it is done."""
+        raise NotImplementedError
+
+    def under_way(self) -> float:
+        """The work that is done in batches not yet collected, where that is known."""
+        return 0.0
+
+    def results(
+        self, batches: Iterator[list[Task]]
+    ) -> Generator[tuple[float, dict[str, pa.Buffer]]]:
+        """The work done so far, with the next batch's parts or, while waiting, with none.
+
+        Only a few batches are ever ahead of the caller, which keeps memory flat.
+        """
+        ahead: deque[tuple[float, Any]] = deque()
+        done = 0.0
+        try:
+            while True:
+                room = 2 * self.workers() + 2
+                while len(ahead) < room and (batch := next(batches, None)):
+                    ahead.append((sum(task.work for task in batch), self.submit(batch)))
+                if not ahead:
+                    return
+                parts = {}
+                if self.waited(ahead[0][1]):
+                    parts = self.collect(ahead[0][1])
+                    done += ahead.popleft()[0]
+                yield done + self.under_way(), parts
+        finally:
+            for _, future in ahead:
+                future.cancel()
+
+    def collect(self, future: Any) -> dict[str, pa.Buffer]:
+        return future.result()
+
+
+class Threads(Runner):
+    """Each thread runs its own batch with the serial kernel, and encodes it too."""
+
+    def __init__(self, pool: ThreadPoolExecutor, count: int) -> None:
+        self._pool, self._count, self.abandoned = pool, count, threading.Event()
+        self._done: dict[Any, list[float]] = {}
+
+    def workers(self) -> int:
+        return self._count
+
+    def submit(self, batch: list[Task]) -> Any:
+        done = [0.0]
+
+        def tick(work: float) -> None:
+            if self.abandoned.is_set():
+                raise CancelledError
+            done[0] = work
+
+        future = self._pool.submit(run_batch, batch, tick)
+        self._done[future] = done
+        return future
+
+    def waited(self, future: Any) -> bool:
+        return bool(wait([future], _POLL_SECONDS).done)
+
+    def collect(self, future: Any) -> dict[str, pa.Buffer]:
+        del self._done[future]
+        return future.result()
+
+    def under_way(self) -> float:
+        return sum(done for (done,) in self._done.values())
+
+
+class Cluster(Runner):
+    """Workers send their parts back, so they need no disk. Dask reruns what a lost one held."""
+
+    def __init__(self, client: Any) -> None:
+        self._client = client
+
+    def workers(self) -> int:
+        # Workers may still be in a queue.
+        return max(sum(self._client.nthreads().values()), 2)
+
+    def submit(self, batch: list[Task]) -> Any:
+        return self._client.submit(partial(run_batch, batch), key=f"rmab-{uuid4().hex}")
+
+    def waited(self, future: Any) -> bool:
+        from distributed import wait
+
+        try:
+            wait(future, timeout=10 * _POLL_SECONDS)
+        except TimeoutError:
+            return False
+        return True
+
+
+@contextmanager
+def runner(client: Any, threads: int | None) -> Iterator[Runner]:
+    """`client` is a `distributed.Client`, a scheduler's address, or None for this machine."""
+    if client is None:
+        count = min(threads or available_threads(), available_threads())
+        with ThreadPoolExecutor(count, "rmab") as pool:
+            local = Threads(pool, count)
+            try:
+                yield local
+            finally:
+                local.abandoned.set()
+        return
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("a scheduler needs Dask: pip install 'rmab-fast[dask]'") from None
+    if isinstance(client, Client):
+        yield Cluster(client)
+        return
+    if not isinstance(client, str):
+        raise InputError(f"client = {client!r}: should be a Dask client or a scheduler's address")
+    try:
+        connected = Client(client, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot reach the scheduler {client!r}: {error}") from None
+    with connected:
+        yield Cluster(connected)

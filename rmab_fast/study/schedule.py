@@ -1,0 +1,86 @@
+"""Find what a folder lacks, and cut it into batches of bounded time and memory."""
+
+import math
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+from rmab_fast.inference.t_tests import TTest
+from rmab_fast.native.state import LANES
+from rmab_fast.study.cell import Cell
+from rmab_fast.study.work import Task
+
+Held = dict[tuple[str, str, str], list[range]]
+
+_LEAST_WORK, _MOST_WORK = 1 << 21, 1 << 27  # pulls in a batch: the most that a kill loses
+_TASK_WORK = 1 << 15  # what Python costs for each task
+_NUMBERS = 1 << 21  # that a task or a batch may hold in memory
+_METHOD_COST = 50  # a guess at the pulls' worth of work that a pull costs any method but a t-test
+
+
+def _work(cell: Cell, tables: frozenset[str]) -> float:
+    """Of one replication."""
+    analysed = len(tables & {"summary", "comparisons"})
+    slow = sum(not isinstance(method, TTest) for method in cell.analysis.methods)
+    return cell.design.horizon * (1 + ("comparisons" in tables) + analysed * slow * _METHOD_COST)
+
+
+def kept_numbers(cell: Cell, tables: Iterable[str]) -> int:
+    """How many numbers of one replication are written, at most."""
+    arms, design = len(cell.arms), cell.design
+    sizes = {"replications": 3 * arms + 2, "traces": design.horizon * (1 + arms * design.allots)}
+    return sum(sizes.get(table, 0) for table in tables)
+
+
+def _numbers(cell: Cell, tables: frozenset[str]) -> int:
+    """How many numbers of one replication are in memory at once, roughly."""
+    arms, analysis = len(cell.arms), cell.analysis
+    answers = len(analysis.methods) * (arms + len(analysis.contrasts or ()))
+    measures = (8 * arms + 4 * answers) * (3 if "comparisons" in tables else 1)
+    return kept_numbers(cell, tables) + measures + 2 * arms * len(cell.checkpoints)
+
+
+def missing(cell: Cell, replications: int, held: Held) -> Iterator[Task]:
+    """A task for each stretch of the cell's first `replications` that some table lacks."""
+    wanted = range(cell.start, cell.start + replications)
+    stored = {
+        table: _joined(held.get((table, cell.id, view), [])) for table, view in cell.views.items()
+    }
+    ends = {end for spans in stored.values() for span in spans for end in (span.start, span.stop)}
+    cuts = sorted({wanted.start, wanted.stop, *(end for end in ends if end in wanted)})
+    for start, stop in pairwise(cuts):
+        tables = frozenset(t for t, spans in stored.items() if not any(start in s for s in spans))
+        if tables:
+            yield Task(cell, range(start, stop), tables, (stop - start) * _work(cell, tables))
+
+
+def _joined(spans: list[range]) -> list[range]:
+    joined: list[range] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        if joined and joined[-1].stop == span.start:
+            span = range(joined.pop().start, span.stop)
+        joined.append(span)
+    return joined
+
+
+def batches(tasks: list[Task], workers: int, numbers: int = _NUMBERS) -> Iterator[list[Task]]:
+    """Big tasks are split and small ones joined. Batches shrink at the end, so all end together."""
+    left = sum(task.work + _TASK_WORK for task in tasks)
+    narrowest = min(LANES, math.ceil(sum(len(task.rows) for task in tasks) / workers))
+    batch: list[Task] = []
+    work = kept = 0.0
+    for cell, rows, tables, whole in tasks:
+        each, room = whole / len(rows), max(numbers // _numbers(cell, tables), 1)
+        left -= _TASK_WORK
+        work += _TASK_WORK
+        while rows:
+            budget = min(max((left + work) / (3 * workers), _LEAST_WORK), _MOST_WORK)
+            size = min(max(int(budget / each), narrowest), room)
+            size = math.ceil(len(rows) / math.ceil(len(rows) / size))
+            batch.append(Task(cell, rows[:size], tables, size * each))
+            rows, left, work = rows[size:], left - size * each, work + size * each
+            kept += size * kept_numbers(cell, tables)
+            if 2 * work > budget or 2 * kept > numbers:
+                yield batch
+                batch, work, kept = [], 0.0, 0.0
+    if batch:
+        yield batch

@@ -1,0 +1,166 @@
+"""The run folder: its manifest, its parts, and writes that either finish or leave no trace."""
+
+import json
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from rmab_fast.errors import InputError
+from rmab_fast.random import STREAM_VERSION
+from rmab_fast.study.cell import to_json
+
+FORMAT_VERSION = 1
+PARTS = ("replications", "traces", "tallies")
+"""The folders whose files are only ever added to."""
+
+_MANIFEST, _LOCK, _PARTIAL = "run.json", ".rmab.lock", ".rmab.partial"
+_HARMLESS = {_LOCK, _PARTIAL, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+_FORMAT = "rmab_fast run"
+
+
+class Piece(NamedTuple):
+    """What a part holds of one cell for one table: replications `start` to `stop` - 1."""
+
+    table: str
+    cell: str
+    view: str
+    start: int
+    stop: int
+    rows: int
+
+
+@cache
+def provenance() -> dict[str, Any]:
+    names = ("rmab_fast", "numba", "llvmlite", "numpy", "scipy", "pyarrow")
+    versions = {name: import_module(name).__version__ for name in names}
+    stamps = {"format_version": FORMAT_VERSION, "stream_version": STREAM_VERSION}
+    return {"format": _FORMAT, **stamps, "versions": versions}
+
+
+def encoded(tables: Any, schema: pa.Schema, pieces: Any = (), **options: Any) -> pa.Buffer:
+    """A Parquet file's bytes. It has no Arrow schema, so every reader sees the same types."""
+    sink = pa.BufferOutputStream()
+    with pq.ParquetWriter(sink, schema, store_schema=False, **options) as writer:
+        for table in tables:
+            writer.write_table(table)
+        notes = {"rmab_fast": provenance(), "rmab_fast.pieces": pieces}
+        writer.add_key_value_metadata({key: to_json(value) for key, value in notes.items()})
+    return sink.getvalue()
+
+
+@contextmanager
+def opened(path: Path, **options: Any) -> Iterator[pq.ParquetFile]:
+    try:
+        with pq.ParquetFile(path, **options) as file:
+            yield file
+    except (pa.ArrowInvalid, KeyError):
+        raise InputError(
+            f"{path} is damaged or is not part of this run: move it away, then sweep again"
+        ) from None
+
+
+def pieces_of(file: pq.ParquetFile) -> list[Piece]:
+    notes = file.metadata.metadata or {}
+    return [Piece(*piece) for piece in json.loads(notes[b"rmab_fast.pieces"])]
+
+
+class Store:
+    """A run folder. Only the holder of `writing` changes it."""
+
+    def __init__(self, path: str | PathLike[str]) -> None:
+        self.path = Path(path).absolute()
+        self._next: int | None = None
+
+    def manifest(self) -> dict[str, Any] | None:
+        """What run.json holds, or None where a run could start. Anything else is refused."""
+        if self.path.exists() and not self.path.is_dir():
+            raise InputError(f"{self.path} is a file: a run is a folder")
+        names = set(os.listdir(self.path) if self.path.exists() else ()) - _HARMLESS
+        if not names:
+            return None
+        try:
+            manifest = json.loads((self.path / _MANIFEST).read_bytes())
+            version = {_FORMAT: manifest["format_version"]}[manifest["format"]]
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            shown = _MANIFEST if _MANIFEST in names else min(names)
+            raise InputError(
+                f"{self.path} holds something other than a run, such as {shown!r}: "
+                "name a run's folder, or a new or empty one"
+            ) from None
+        if version != FORMAT_VERSION:
+            raise InputError(
+                f"{self.path} has format version {version}, and this rmab_fast reads version "
+                f"{FORMAT_VERSION}: upgrade it"
+            )
+        return manifest
+
+    @contextmanager
+    def writing(self) -> Iterator[dict[str, Any]]:
+        """Lock the folder and give its manifest. The lock ends with the process that holds it."""
+        self.manifest()  # before leaving a lock file in somebody's folder
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(self.path / _LOCK).acquire(blocking=False)
+        except Timeout:
+            raise InputError(f"another run is writing to {self.path}: wait for it") from None
+        with lock:
+            empty: dict[str, Any] = {name: {} for name in ("studies", "shared", "cells")}
+            yield self.manifest() or provenance() | empty
+
+    def replace(self, name: str, content: Any) -> None:
+        """Write a file whole. It takes its name only once it is on the disk."""
+        partial, path = self.path / _PARTIAL, self.path / name
+        try:
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+            path.parent.mkdir(exist_ok=True)
+            partial.replace(path)
+        except OSError as error:
+            advice = "Finished work is kept; run again to continue"
+            raise OSError(error.errno, f"cannot write {path}: {error.strerror}. {advice}") from None
+        finally:
+            partial.unlink(missing_ok=True)
+
+    def save(self, manifest: dict[str, Any]) -> None:
+        self.replace(_MANIFEST, to_json(manifest).encode())
+
+    def parts(self, folder: str) -> list[Path]:
+        return sorted((self.path / folder).glob("[0-9]" * 8 + ".parquet"))
+
+    def part_names(self) -> list[str]:
+        return [f"{folder}/{path.name}" for folder in PARTS for path in self.parts(folder)]
+
+    def add(self, files: dict[str, pa.Buffer]) -> None:
+        """Keep a batch's parts. Tallies go last, so a summary never counts rows that are absent."""
+        if self._next is None:
+            self._next = 1 + max((int(Path(name).stem) for name in self.part_names()), default=0)
+        for folder in sorted(files, key=PARTS.index):
+            self.replace(f"{folder}/{self._next:08}.parquet", files[folder])
+        self._next += 1
+
+    def held(self) -> dict[tuple[str, str, str], list[range]]:
+        """The replications that are stored for each (table, cell, view)."""
+        held = defaultdict(list)
+        for name in self.part_names():
+            with opened(self.path / name) as file:
+                for piece in pieces_of(file):
+                    held[piece[:3]].append(range(piece.start, piece.stop))
+        return held
+
+    def free_bytes(self) -> int:
+        return shutil.disk_usage(
+            next(p for p in (self.path, *self.path.parents) if p.exists())
+        ).free

@@ -1,0 +1,125 @@
+"""Stored tallies: the sums from which summaries, curves and comparisons are made again."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from rmab_fast.inference import tally
+from rmab_fast.inference.sums import Array, accumulated, added, terms
+from rmab_fast.inference.tally import Difference, Form, Key, Measure, Tally
+from rmab_fast.study.cell import to_json
+from rmab_fast.study.store import Piece, Store, encoded, opened, pieces_of
+
+_SCHEMA = pa.schema([("layout", pa.string()), ("sums", pa.list_(pa.float64()))])
+
+
+@lru_cache(maxsize=256)
+def _layout(shapes: tuple[tuple[Any, int, tuple[Key, ...]], ...]) -> str:
+    """JSON with each measure's form, whether it is paired, its variable count and its keys."""
+    return to_json(
+        [
+            (getattr(form, "form", form).__name__, isinstance(form, Difference), variables, keys)
+            for form, variables, keys in shapes
+        ]
+    )
+
+
+def _shapes(layout: str) -> Iterator[tuple[Form, int, list[Key]]]:
+    for name, is_paired, variables, keys in json.loads(layout):
+        form = getattr(tally, name)
+        yield Difference(form) if is_paired else form, variables, [Key(*key) for key in keys]
+
+
+class TallyRows:
+    """Gathers a row for each piece of a summary, of curves or of comparisons."""
+
+    def __init__(self) -> None:
+        self.pieces: list[Piece] = []
+        self._layouts: list[str] = []
+        self._sums: list[Array] = []
+
+    def add(self, piece: Piece, measures: Iterable[Measure]) -> None:
+        shapes, sums = [], []
+        for keys, form, values in measures:
+            shapes.append((form, len(values), tuple(keys)))
+            sums.append(accumulated(values))
+        self.pieces.append(piece)
+        self._layouts.append(_layout(tuple(shapes)))
+        self._sums.append(np.concatenate(sums, axis=None))
+
+    def encode(self) -> pa.Buffer:
+        table = pa.table([self._layouts, self._sums], schema=_SCHEMA)
+        options = {"use_dictionary": ["layout"], "write_statistics": False}
+        return encoded([table], _SCHEMA, self.pieces, **options)
+
+
+class Total(NamedTuple):
+    """All that is stored of one cell for one table."""
+
+    layout: str
+    replications: int
+    sums: Array
+
+
+class Totals:
+    """The stored tallies, merged by (table, cell, view). Each part is read once."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._read: set[str] = set()
+        self._totals: dict[tuple[str, str, str], Total] = {}
+
+    def of(self, table: str, views: Mapping[str, str]) -> dict[str, Total]:
+        """The totals of those cells that have any, given each cell's view."""
+        for path in self._store.parts("tallies"):
+            if path.name not in self._read:
+                with opened(path, read_dictionary=["layout"]) as file:
+                    self._merge(pieces_of(file), file.read(use_threads=False))
+                self._read.add(path.name)
+        found = {cell: self._totals.get((table, cell, view)) for cell, view in views.items()}
+        return {cell: total for cell, total in found.items() if total}
+
+    def _merge(self, pieces: list[Piece], table: pa.Table) -> None:
+        layouts, sums = (column.combine_chunks() for column in table.columns)
+        texts, values = layouts.dictionary.to_pylist(), sums.values.to_numpy().reshape(-1, 2)
+        ends = (sums.offsets.to_numpy() // 2).tolist()
+        for row, (piece, index) in enumerate(zip(pieces, layouts.indices.to_pylist(), strict=True)):
+            count, new = piece.stop - piece.start, values[ends[row] : ends[row + 1]]
+            if old := self._totals.get(piece[:3]):
+                count, new = count + old.replications, added(old.sums, new)
+            self._totals[piece[:3]] = Total(texts[index], count, new)
+
+
+class Sheet(NamedTuple):
+    """The finished metrics of cells that have the same keys. Arrays are cells × keys."""
+
+    cells: list[str]
+    keys: list[Key]
+    estimate: Array
+    mcse: Array
+    n: Array
+
+
+def finished(totals: Mapping[str, Total]) -> Iterator[Sheet]:
+    """Cells with one layout are finished together, which is far quicker than one by one."""
+    groups = defaultdict(list)
+    for cell, total in totals.items():
+        groups[total.layout].append(cell)
+    for layout, cells in groups.items():
+        sums = np.stack([totals[cell].sums for cell in cells])
+        counts = np.array([totals[cell].replications for cell in cells])
+        every_key, parts, first = [], [], 0
+        for form, variables, keys in _shapes(layout):
+            size = terms(variables) * len(keys)
+            block: Array = sums[:, first : first + size].reshape(len(cells), -1, len(keys), 2)
+            block = block.swapaxes(0, 1).reshape(terms(variables), -1, 2)
+            columns = Tally(keys * len(cells), form, counts.repeat(len(keys)), block).finished()
+            parts.append([column.reshape(len(cells), -1) for column in columns])
+            every_key += keys
+            first += size
+        yield Sheet(cells, every_key, *map(np.hstack, zip(*parts, strict=True)))

@@ -1,0 +1,76 @@
+"""What a thread or a Dask worker does: turn a batch of tasks into the bytes of Parquet parts."""
+
+from collections.abc import Callable, Sequence
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from rmab_fast import random
+from rmab_fast.engine.replications import Replications
+from rmab_fast.errors import InputError
+from rmab_fast.inference.metrics import curve_measures
+from rmab_fast.inference.tally import Measure, paired
+from rmab_fast.study.cell import Cell
+from rmab_fast.study.rows import ReplicationRows, TraceRows
+from rmab_fast.study.store import Piece
+from rmab_fast.study.tallies import TallyRows
+
+Tick = Callable[[float], None]
+"""Called with the work of a batch that is done. It raises to abandon the batch."""
+
+
+class Task(NamedTuple):
+    """Some replications of a cell, and the tables that lack them. `work` is about their pulls."""
+
+    cell: Cell
+    rows: range
+    tables: frozenset[str]
+    work: float
+
+
+def play(cell: Cell, rows: range, **options: Any) -> Replications:
+    arms, design = cell.arms, cell.design
+    return Replications.play(arms, design, len(rows), cell.seed, rows.start, threads=1, **options)
+
+
+def _baseline_measures(cell: Cell, rows: range) -> list[Measure]:
+    return list(cell.analysis.measures(play(cell, rows)))
+
+
+def run_batch(tasks: Sequence[Task], tick: Tick | None = None) -> dict[str, pa.Buffer]:
+    """The parts that hold these tasks' results, by folder. It touches no file."""
+    replications, traces, tallies = ReplicationRows(), TraceRows(), TallyRows()
+    baseline_measures, done = lru_cache(maxsize=2)(_baseline_measures), 0.0
+    for cell, rows, tables, work in tasks:
+        if cell.stream_version != random.STREAM_VERSION:
+            raise InputError("a worker has another version of rmab_fast: install the same on all")
+        try:
+            data = play(
+                cell,
+                rows,
+                checkpoints=cell.checkpoints if "curves" in tables else (),
+                traces="traces" in tables,
+                progress=tick and partial(_report, tick, done, work),
+            )
+            measures = {"curves": curve_measures(data), "summary": cell.analysis.measures(data)}
+            if cell.baseline_cell and "comparisons" in tables:
+                own = list(measures["summary"])
+                other = baseline_measures(cell.baseline_cell, rows)
+                measures |= {"summary": iter(own), "comparisons": paired(own, other)}
+            for table in sorted(tables & set(measures)):
+                piece = Piece(table, cell.id, cell.views[table], rows.start, rows.stop, 1)
+                tallies.add(piece, measures[table])
+        except InputError as error:
+            raise InputError(f"{cell}: {error}") from None
+        if "replications" in tables:
+            replications.add(cell.id, data)
+        if "traces" in tables:
+            traces.add(cell.id, data)
+        done += work
+    parts: dict[str, Any] = {"replications": replications, "traces": traces, "tallies": tallies}
+    return {folder: part.encode() for folder, part in parts.items() if part.pieces}
+
+
+def _report(tick: Tick, before: float, work: float, share: float) -> None:
+    tick(before + work * share)
