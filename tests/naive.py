@@ -96,8 +96,7 @@ def states(result):
     """Each arm's count and sum before every round, from the traces: replications × T × K."""
     pulled = result.arm_trace[..., None] == np.arange(len(result.arms))
     gained = pulled * np.nan_to_num(result.reward_trace)[..., None]
-    zero = np.zeros_like(gained[:, :1])
-    return tuple(np.concatenate([zero, a.cumsum(axis=1)[:, :-1]], axis=1) for a in (pulled, gained))
+    return tuple(np.insert(a.cumsum(axis=1)[:, :-1], 0, 0, axis=1) for a in (pulled, gained))
 
 
 def table(arms, seed, replications, length):

@@ -77,19 +77,18 @@ def break_tie(block: Block, best: int) -> int:
     for k in range(len(keys)):
         ties += keys[k] == best
     passed = 0 if block.first_ties or ties == 1 else int(draw_uniform(block) * ties)
-    k = np.uint64(0)
-    while True:  # by whole vectors, then within one
+    for first in range(0, len(keys), 8):  # by whole vectors, then within one
         found = 0
         for i in range(8):
-            found += keys[k + np.uint64(i)] == best
+            found += keys[np.uint64(first + i)] == best
         if found > passed:
             break
-        passed, k = passed - found, k + np.uint64(8)
-    place = 0
+        passed -= found
+    place = first
     for i in range(8):
-        passed -= keys[k + np.uint64(i)] == best
+        passed -= keys[np.uint64(first + i)] == best
         place += passed >= 0
-    return int(k) + place
+    return place
 
 
 @routine(signature(_INTEGER, _INTEGER, returns=_INTEGER))

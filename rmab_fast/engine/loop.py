@@ -38,7 +38,7 @@ def advance(block: Block, select: int, budget: int) -> None:
             if block.finished:
                 return
         if block.alone < block.live:
-            _play_alone(block, np.uint64(block.alone))
+            _play_alone(block, block.alone)
             block.alone += 1
             budget -= 4 * (block.review - block.t)
             continue

@@ -174,7 +174,7 @@ class Spec:
             return cls.from_dict({"kind": value})
         if isinstance(value, Mapping):
             return cls.from_dict(value)
-        names = ", ".join(f"{kind.__name__}(...)" for kind in cls.kinds().values())
+        names = ", ".join(f"{kind.__name__}(...)" for _, kind in sorted(cls.kinds().items()))
         raise ValueError(f"should be one of {names}")
 
     @classmethod

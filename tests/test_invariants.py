@@ -1,0 +1,137 @@
+"""What holds for every design."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import rmab_fast as rf
+from rmab_fast.engine import kernel
+from tests import naive
+from tests.conftest import ROOT
+from tests.strategies import experiments
+
+FINAL = ("pulls", "means", "variances", "stopping_time", "chosen", "decision")
+
+
+def assert_same(first, second, rows=slice(None)):
+    for name in FINAL:
+        np.testing.assert_array_equal(getattr(first, name)[rows], getattr(second, name), name)
+
+
+@settings(max_examples=150)
+@given(experiments(), st.integers(0, 2**63 - 1), st.sampled_from([1, 7, 130]), st.data())
+def test_statistics_are_those_of_the_traces(experiment, seed, replications, data):
+    arms, design = experiment
+    checkpoints = data.draw(st.sets(st.integers(1, design.horizon), max_size=6))
+    result = rf.simulate(
+        arms,
+        design,
+        replications=replications,
+        seed=seed,
+        traces=True,
+        checkpoints=checkpoints,
+        threads=1,
+    )
+    np.testing.assert_array_equal(result.pulls.sum(axis=1), result.stopping_time)
+    assert (result.stopping_time[result.decision == rf.Decision.CAP] == design.horizon).all()
+    for c, t in enumerate(result.checkpoints):
+        pulled = result.arm_trace[:, :t, None] == np.arange(len(arms))
+        rewards = np.ma.array(
+            np.broadcast_to(result.reward_trace[:, :t, None], pulled.shape), mask=~pulled
+        )
+        np.testing.assert_array_equal(result.arrays["pulls"][c], pulled.sum(axis=1))
+        expected = {"means": rewards.mean(axis=1), "variances": rewards.var(axis=1, ddof=1)}
+        for name, values in expected.items():
+            np.testing.assert_allclose(result.arrays[name][c], values.filled(np.nan), atol=1e-9)
+    if not arms.drift:  # every design reads the same table
+        table, (n, _) = naive.table(arms, seed, replications, design.horizon), naive.states(result)
+        r, t = np.nonzero(result.arm_trace >= 0)
+        k = result.arm_trace[r, t]
+        np.testing.assert_array_equal(result.reward_trace[r, t], table[r, k, n[r, t, k]])
+    if (
+        result.dropped is None
+        and not isinstance(design.choose, rf.FixedArm)
+        and (design.choose or not design.stop)
+    ):
+        merit = (
+            result.pulls if isinstance(design.choose, rf.MostPulled) else design.sign * result.means
+        )
+        np.testing.assert_array_equal(
+            merit[np.arange(replications), result.chosen], merit.max(axis=1)
+        )
+
+
+@settings(max_examples=60)
+@given(experiments(), st.integers(0, 1000))
+def test_a_replication_depends_on_nothing_but_its_index(experiment, seed):
+    arms, design = experiment
+    whole = rf.simulate(arms, design, replications=150, seed=seed)
+    assert_same(whole, rf.simulate(arms, design, replications=150, seed=seed, threads=1))
+    every = range(1, design.horizon, 3)
+    watched = rf.simulate(
+        arms, design, replications=19, seed=seed, start=125, traces=True, checkpoints=every
+    )
+    assert_same(whole, watched, slice(125, 144))
+    assert_same(whole, rf.simulate(arms, design, replications=1, seed=seed, start=3), slice(3, 4))
+    np.testing.assert_array_equal(
+        whole.log(126).arm, watched.arm_trace[1, : watched.stopping_time[1]]
+    )
+
+
+def test_nothing_goes_out_of_bounds(python):
+    """The property tests again, with every compiled routine checking its indices."""
+    test = f"{ROOT}/tests/test_invariants.py::test_statistics_are_those_of_the_traces"
+    done = python("-m", "pytest", "-q", "-p", "no:cacheprovider", test, NUMBA_BOUNDSCHECK="1")
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("policy", [rf.UCB1(), rf.Thompson()], ids=repr)
+def test_pausing_changes_nothing(monkeypatch, policy):
+    arms, design = rf.Bernoulli([0.6, 0.5, 0.4]), rf.Design(policy, rf.WaterFilling(), horizon=3000)
+    whole, shares = rf.simulate(arms, design, replications=40, seed=1), []
+    monkeypatch.setattr(kernel, "_FIRST_BUDGET", 1)
+    monkeypatch.setattr(kernel, "_SLICE_SECONDS", 0)
+    assert_same(whole, rf.simulate(arms, design, replications=40, seed=1, progress=shares.append))
+    assert len(shares) > 100
+    assert shares == sorted(shares)
+    assert shares[-1] == 1
+
+
+def test_numpys_global_state_is_untouched():
+    before = np.random.get_state()
+    rf.simulate(
+        rf.Bernoulli([0.6, 0.5]), rf.Design(rf.Thompson(), horizon=500), replications=9, seed=1
+    )
+    np.testing.assert_equal(np.random.get_state(), before)
+
+
+def test_memory_does_not_grow_with_the_horizon():
+    def peak(horizon):
+        tracemalloc.start()
+        rf.simulate(
+            rf.Gaussian([1, 0]), rf.Design(rf.UCB1(), horizon=horizon), replications=4, seed=1
+        )
+        used = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return used
+
+    peak(1000)  # loads the kernel
+    assert peak(10**7) < peak(1000) + 10_000
+
+
+def test_traces_go_into_the_callers_arrays():
+    arms, design = rf.Gaussian([1, 0]), rf.Design(rf.Greedy(), horizon=300)
+    out = np.empty((5, 300), np.int16), np.empty((5, 300))
+    result = rf.simulate(arms, design, replications=5, seed=1, out=out)
+    assert result.arm_trace is out[0]
+    expected = rf.simulate(arms, design, replications=5, seed=1, traces=True)
+    np.testing.assert_equal(out, (expected.arm_trace, expected.reward_trace))
+
+
+@given(experiments())
+def test_settings_survive_being_written_as_tables(experiment):
+    for settings_object in experiment:
+        assert type(settings_object).from_dict(settings_object.to_dict()) == settings_object

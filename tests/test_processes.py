@@ -1,0 +1,91 @@
+"""Threads, forks, interrupts and the kernel cache, each in a process of its own."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+from tests.conftest import ROOT
+
+SETUP = """
+import rmab_fast as rf
+arms, design = rf.Gaussian([1, 0.5]), rf.Design(rf.Greedy(), rf.WaterFilling(), horizon=100)
+def total(seed=1, **options):
+    return float(rf.simulate(arms, design, replications=3000, seed=seed, **options).means.sum())
+"""
+COUNT_COMPILES = """
+from numba.core import event
+with event.install_recorder("numba:compile") as recorder:
+    value = total(threads=THREADS)
+print(value, len(recorder.buffer))
+"""
+
+
+@pytest.mark.parametrize("layer", ["default", "workqueue"])
+def test_python_threads_and_forked_workers(python, layer):
+    script = """
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+expected = [total(seed) for seed in range(24)]
+with ThreadPoolExecutor(6) as pool:
+    assert list(pool.map(total, range(24))) == expected
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map_async(total, range(24)).get(100) == expected
+"""
+    done = python("-c", SETUP + script, NUMBA_THREADING_LAYER=layer)
+    assert done.returncode == 0, done.stderr
+
+
+def test_ctrl_c_stops_a_run_that_would_take_hours():
+    script = """
+design = rf.Design(rf.Thompson(), horizon=10**9)
+rf.simulate(arms, design, replications=10**4, seed=1, progress=lambda _: print(flush=True))
+"""
+    process = subprocess.Popen(
+        [sys.executable, "-c", SETUP + script],
+        cwd=ROOT,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+    )
+    try:
+        for _ in range(8):
+            process.stdout.readline()
+        time.sleep(0.03)
+        process.send_signal(signal.SIGINT)
+        later, error = process.communicate(timeout=60)
+    finally:
+        process.kill()
+    assert b"KeyboardInterrupt" in error
+    assert later.count(b"\n") < 5  # slices that ran after the signal
+
+
+def test_the_cache_is_reused_never_stale_and_optional(python, tmp_path):
+    package = tmp_path / "site" / "rmab_fast"
+    shutil.copytree(ROOT / "rmab_fast", package, ignore=shutil.ignore_patterns("__pycache__"))
+
+    def run(threads=2, **environment):
+        script = SETUP + COUNT_COMPILES.replace("THREADS", str(threads))
+        done = python("-B", "-c", script, PYTHONPATH=str(package.parent), **environment)
+        assert done.returncode == 0, done.stderr
+        value, compiles = done.stdout.split()
+        return float(value), int(compiles)
+
+    value, compiles = run()
+    assert compiles > 0
+    assert run() == (value, 0)
+
+    helper = package / "random" / "philox.py"
+    helper.write_text(helper.read_text().replace("range(10)", "range(9)"))
+    edited, _ = run()
+    assert edited != value
+
+    # Permissions do not bind root, so files stand where the cache folders would go.
+    for folder in list(package.rglob("__pycache__")):
+        shutil.rmtree(folder)
+        folder.touch()
+    assert run(threads=1, XDG_CACHE_HOME=os.devnull, HOME=os.devnull)[0] == edited
