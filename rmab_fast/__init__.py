@@ -29,6 +29,8 @@ _MODULES = {
     "inference.cmle": "cmle Cmle",
     "logs": "read_log analyze allocate",
     "study": "Study sweep load",
+    "report.run_plots": "plot_bias plot_regret plot_metric plot_frontier",
+    "report.page": "write_report",
     "planning.matching": "match_regret",
     "planning.bounds": "regret_bound",
     "planning.calibration": "calibrate",

@@ -1,12 +1,14 @@
 """The look that all plots share. No figure touches pyplot or matplotlib's global settings."""
 
 import io
+import textwrap
 from collections.abc import Iterable
 from typing import Any
 
 import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 from numpy.typing import ArrayLike
 
 from rmab_fast.report.tables import text_of
@@ -28,9 +30,12 @@ class Figure(matplotlib.figure.Figure):
         return image.getvalue()
 
 
-def literal(text: object) -> str:
-    """Users' text, with no `$` left to start a formula."""
-    return text_of(text).replace("$", r"\$")
+def literal(text: object, width: int = 0) -> str:
+    """Users' text, with no `$` left to start a formula, in up to four lines of `width`."""
+    plain = text_of(text)
+    if width:
+        plain = textwrap.fill(plain, width, max_lines=4, placeholder=" …")
+    return plain.replace("$", r"\$")
 
 
 def new_figure(
@@ -50,15 +55,39 @@ def new_figure(
         axes.tick_params(labelsize=8, grid_color="0.92", gridOn=True)
         axes.set_axisbelow(True)
     if title:
-        figure.suptitle(literal(title), fontsize=11, wrap=layout is not None)
+        figure.suptitle(literal(title, int(11 * figure.get_figwidth())), fontsize=11)
     return figure, grid
 
 
-def label(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
-    """Name a panel and its axes."""
-    axes.set_title(literal(title), fontsize=10, y=1)  # a fixed place saves measuring every tick
-    axes.set_xlabel(literal(x), fontsize=9)
-    axes.set_ylabel(literal(y), fontsize=9)
+def new_panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, list[Axes]]:
+    """A figure with `count` panels, in rows of at most `columns`. One alone is drawn wide."""
+    if count == 1:
+        width, height = options.get("panel", (7, 3.6))
+        options["panel"] = max(width, 7), height
+    figure, grid = new_figure(-(-count // columns), min(count, columns), **options)
+    for axes in grid.flat[count:]:
+        axes.set_visible(False)
+    return figure, list(grid.flat[:count])
+
+
+def label(axes: Axes, title: str = "", x: str = "", y: str = "", y_width: int = 40) -> None:
+    """Name a panel and its axes. What is not given stays as it is."""
+    if title:
+        axes.set_title(literal(title, 52), fontsize=9, y=1)  # a fixed y saves measuring the ticks
+    if x:
+        axes.set_xlabel(literal(x), fontsize=9)
+    if y:
+        axes.set_ylabel(literal(y, y_width), fontsize=9)
+
+
+def log_scale(axes: Axes, which: str) -> None:
+    """A log axis for data already drawn. Minor ticks and typeset powers would triple its cost."""
+    axes.set(**{f"{which}scale": "log"})
+    axis = axes.xaxis if which == "x" else axes.yaxis
+    narrow = axis.get_data_interval()[1] < 60 * axis.get_minpos()
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if narrow else (1,)))
+    axis.set_major_formatter(StrMethodFormatter("{x:,.10g}"))
+    axis.set_minor_locator(NullLocator())
 
 
 def line_style(index: int) -> dict[str, Any]:
@@ -96,3 +125,4 @@ def legend(figure: Figure, panels: Iterable[Any], **options: Any) -> None:
         place = "outside lower center" if figure.get_layout_engine() else "lower center"
         defaults: dict[str, Any] = {"loc": place, "ncols": max(columns, 1), "fontsize": 8}
         figure.legend(named.values(), named.keys(), frameon=False, **defaults | options)
+        figure.set_figheight(figure.get_figheight() + 0.18 * (len(named) // defaults["ncols"]))

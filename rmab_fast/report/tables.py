@@ -91,13 +91,14 @@ def by_metric(title: str, header: Sequence[str], rows: Iterable[tuple[tuple, Row
 
 
 def summary_tables(summary: Iterable[Row], arms: "Arms") -> list[Table]:
-    """One cell's summary: the arms, their sample means, the whole run, then each method."""
+    """One cell's summary: the whole experiment, the arms, then each method."""
     labels, means = arms.labels, arms.means
     whole: list[tuple[str, Estimate]] = []
     methods: dict[str | None, list[tuple[tuple, Row]]] = {None: []}
     for row in summary:
         if row["arm"] is None:
-            whole.append((row["metric"], estimate_of(row)))
+            name = row["metric"] + f" ({row['method']})" * bool(row["method"])
+            whole.append((name, estimate_of(row)))
         else:
             truth = () if row["method"] else (means[row["arm"]],)
             methods.setdefault(row["method"], []).append(((target_of(row, labels), *truth), row))
@@ -109,18 +110,28 @@ def summary_tables(summary: Iterable[Row], arms: "Arms") -> list[Table]:
     return [table for table in tables if table.rows]
 
 
+def curve_tables(curves: Sequence[Row], labels: Sequence[str]) -> list[Table]:
+    """One cell's curves: the whole run at each checkpoint, then each arm."""
+    whole = (((row["round"],), row) for row in curves if row["arm"] is None)
+    arms = (((target_of(r, labels), r["round"]), r) for r in curves if r["arm"] is not None)
+    return [
+        by_metric("Experiment by round", ["round"], whole),
+        by_metric("Arms by round", ["arm", "round"], arms),
+    ]
+
+
 def describe(
-    arms: "Arms", design: "Design", replications: int, seed: int, summary: Iterable[Row]
+    arms: "Arms", design: "Design", replications: int, seed: int, tables: Iterable[Table]
 ) -> str:
-    """What was simulated, and its summary."""
+    """What was simulated, and its tables."""
     heading = (
         f"{arms!r}\n{design!r}\n{replications:,} replications, seed {seed}. "
         "Estimates are ± one Monte Carlo standard error."
     )
-    return "\n\n".join([heading, *(str(t.shortened()) for t in summary_tables(summary, arms))])
+    return "\n\n".join([heading, *map(str, tables)])
 
 
 def describe_result(result: "Result") -> str:
     """What `print(result)` shows."""
-    summary = result.summary().to_pylist()
-    return describe(result.arms, result.design, len(result), result.seed, summary)
+    tables = map(Table.shortened, summary_tables(result.summary().to_pylist(), result.arms))
+    return describe(result.arms, result.design, len(result), result.seed, tables)
