@@ -17,18 +17,18 @@ _NAME = re.compile(r"(?:^|,)\s*([A-Za-z][\w.-]*)\s*=")
 
 
 def _types(annotation: Any) -> Iterator[Any]:
-    """The types, other than None, that an annotation allows."""
+    """The bare types that an annotation allows."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin in (Annotated, Union, UnionType):
         for argument in arguments[:1] if origin is Annotated else arguments:
             yield from _types(argument)
-    elif annotation is not NoneType:
+    else:
         yield origin or annotation
 
 
 def _value(name: str, text: str, annotation: Any) -> Any:
     """Entries stay text: validation converts them, so an arm named 1 keeps its name."""
-    text, types = text.strip(), set(_types(annotation))
+    text, types = text.strip(), set(_types(annotation)) - {NoneType}
     if text.startswith("["):
         try:
             return json.loads(text)
@@ -73,11 +73,9 @@ def _table(base: type[Spec], kind: str, pairs: list[tuple[str, str]]) -> dict[st
 
 def spelled(flag: str, text: str | None, annotation: Any) -> Any:
     """The value of a flag: a settings object, a list or a number. `none` leaves a part out."""
-    if text is None or canonical(text) == "none":
-        if _part(annotation) and NoneType not in get_args(annotation):
-            raise InputError(f"{flag} is needed")
-        return None
     base = _part(annotation)
+    if text is None or (canonical(text) == "none" and NoneType in _types(annotation)):
+        return validated(flag, None, annotation)
     if base is None:
         return validated(flag, _value(flag, text, annotation), annotation)
     kind, _, settings = text.partition(":")
