@@ -1,0 +1,86 @@
+"""`rmab analyze`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rmab_fast.cli import log_options as options
+
+
+def command(
+    log: options.LogFile,
+    design: Annotated[Path | None, typer.Option(help=options.DESIGN_HELP)] = None,
+    method: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="replay (the default with a design), sequence (without), aw_aipw, batched_ols or "
+            "bootstrap, with any settings, as replay:replays=199. Repeat it for several."
+        ),
+    ] = None,
+    contrast: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="B,A for B minus A; repeat it for more. By default each arm minus the first."
+        ),
+    ] = None,
+    alpha: Annotated[float, typer.Option(help="One minus the intervals' level.")] = 0.05,
+    alternative: Annotated[str, typer.Option(help="two-sided, greater or less.")] = "two-sided",
+    null: Annotated[
+        float, typer.Option(help="The difference that contrasts are tested against.")
+    ] = 0.0,
+    arm_null: Annotated[float | None, typer.Option(help="A mean to test each arm against.")] = None,
+    sd: Annotated[
+        str | None, typer.Option(help="The rewards' known sd, one an arm, or equal.")
+    ] = None,
+    family: options.Family = None,
+    arms: options.Arms = None,
+    seed: options.Seed = None,
+    out: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="A .csv or .json file, or a forest plot as .png, .svg or .pdf; repeat it for more."
+        ),
+    ] = None,
+    arm: options.ArmColumn = None,
+    reward: options.RewardColumn = None,
+    time: options.TimeColumn = None,
+    batch: options.BatchColumn = None,
+    propensity: options.PropensityColumn = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+) -> None:
+    """Valid intervals and p-values from the log of an adaptive experiment."""
+    from rmab_fast.cli.progress import progress
+    from rmab_fast.cli.spelling import spelled
+    from rmab_fast.inference.method import Method
+    from rmab_fast.logs import analyze
+    from rmab_fast.report.analysis import FINDINGS_FORMATS, checked_path
+
+    paths = [checked_path(path, FINDINGS_FORMATS, log, design) for path in out or ()]
+    with progress("analysing") as report:
+        findings = analyze(
+            log,
+            design,
+            methods=[spelled("--method", text, Method) for text in method or ()],
+            alpha=alpha,
+            alternative=alternative,
+            contrasts=list(map(options.split, contrast)) if contrast else None,
+            null=null,
+            arm_null=arm_null,
+            sd=options.split(sd),
+            family=family,
+            arms=options.split(arms),
+            seed=seed,
+            progress=report,
+            arm=arm,
+            reward=reward,
+            time=time,
+            batch=batch,
+            propensity=propensity,
+            sheet=sheet,
+            decimal=decimal,
+        )
+    print(findings)
+    for path in paths:
+        findings.save(path)

@@ -1,0 +1,58 @@
+"""`rmab next`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rmab_fast.cli import log_options as options
+
+
+def command(
+    log: options.LogFile,
+    design: Annotated[Path, typer.Option(help=options.DESIGN_HELP)],
+    seed: options.Seed = None,
+    arms: options.Arms = None,
+    count: Annotated[
+        int | None,
+        typer.Option(help="The rounds to assign. By default one, or the rest of the batch."),
+    ] = None,
+    sd: Annotated[
+        str | None, typer.Option(help="The sd that the policy assumes, or one an arm.")
+    ] = None,
+    family: options.Family = None,
+    out: Annotated[Path | None, typer.Option(help="A .csv or .json file for the new rows.")] = None,
+    arm: options.ArmColumn = None,
+    reward: options.RewardColumn = None,
+    time: options.TimeColumn = None,
+    batch: options.BatchColumn = None,
+    propensity: options.PropensityColumn = None,
+    sheet: options.Sheet = None,
+    decimal: options.Decimal = None,
+) -> None:
+    """The next assignment or batch, with its probabilities, from the log so far."""
+    from rmab_fast.cli.progress import progress
+    from rmab_fast.logs import allocate
+    from rmab_fast.report.analysis import TABLE_FORMATS, checked_path
+
+    path = out and checked_path(out, TABLE_FORMATS, log, design)
+    with progress("assigning"):
+        assignment = allocate(
+            log,
+            design,
+            seed=seed,
+            arms=options.split(arms),
+            count=count,
+            sd=options.split(sd),
+            family=family,
+            arm=arm,
+            reward=reward,
+            time=time,
+            batch=batch,
+            propensity=propensity,
+            sheet=sheet,
+            decimal=decimal,
+        )
+    print(assignment)
+    if path:
+        assignment.save(path)

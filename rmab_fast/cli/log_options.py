@@ -1,0 +1,40 @@
+"""The options that `rmab analyze` and `rmab next` share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def _column(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Reading the log", metavar="TITLE")
+
+
+LogFile = Annotated[Path, typer.Argument(help="CSV, TSV, Excel or Parquet.", metavar="LOG")]
+DESIGN_HELP = "A TOML file with the design, or with a study of one cell."
+Arms = Annotated[
+    str | None, typer.Option(help="The arms' names in order, as A,B,C, or their number.")
+]
+Family = Annotated[str | None, typer.Option(help="gaussian, bernoulli, poisson or exponential.")]
+Seed = Annotated[int | None, typer.Option(help="By default the design file's, or else 0.")]
+ArmColumn = Annotated[str | None, _column("The column of arms.")]
+RewardColumn = Annotated[str | None, _column("The column of outcomes.")]
+TimeColumn = Annotated[str | None, _column("The column that orders the rows, or none.")]
+BatchColumn = Annotated[str | None, _column("The column of batches, or none.")]
+PropensityColumn = Annotated[
+    str | None, _column("What the propensity columns' titles start with, or none.")
+]
+Sheet = Annotated[str | None, _column("The sheet of a workbook.")]
+Decimal = Annotated[
+    str | None, typer.Option(help="The decimal mark: . or ,", rich_help_panel="Reading the log")
+]
+
+
+def split(text: str | None) -> Any:
+    """One value as it is, or the values between commas. Quotes keep a comma in a name."""
+    import csv
+
+    if text is None:
+        return None
+    values = [value.strip() for value in next(csv.reader([text], skipinitialspace=True))]
+    return values[0] if len(values) == 1 else values

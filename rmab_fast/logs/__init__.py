@@ -1,0 +1,7 @@
+"""Real experiments: read a log, analyse it, and assign the next arms."""
+
+from rmab_fast.logs.allocation import Assignment, allocate
+from rmab_fast.logs.analysis import Findings, analyze
+from rmab_fast.logs.reading import read_log
+
+__all__ = ["Assignment", "Findings", "allocate", "analyze", "read_log"]

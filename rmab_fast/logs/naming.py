@@ -1,0 +1,71 @@
+"""The arms' names and order, from what a log mentions and what its user declares."""
+
+import re
+from collections.abc import Sequence
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+
+from rmab_fast.errors import InputError
+from rmab_fast.model.spec import MAX_ARMS, Count
+
+_Name = Annotated[str, BeforeValidator(lambda name: str(name).strip()), Field(min_length=1)]
+_Names = Annotated[tuple[_Name, ...], Field(min_length=1, max_length=MAX_ARMS)]
+ArmsGiven = Annotated[Count, Field(le=MAX_ARMS)] | _Names
+
+_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+_FORMULA = re.compile(r"[=+\-@\t\r]")
+
+
+def inert(text: str) -> str:
+    """Text for a CSV cell that a spreadsheet will not run as a formula. Reading undoes it."""
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def _plain(text: str) -> str:
+    """Without the mark that `inert` adds, or the ".0" that a data frame adds to an arm's number."""
+    if text.startswith("'") and inert(text[1:]) == text:
+        return text[1:]
+    return text.removesuffix(".0") if re.fullmatch(r"\d+\.0", text) else text
+
+
+def _folded(text: str) -> str:
+    return " ".join(_plain(text).casefold().split())
+
+
+def index_of(text: str, names: tuple[str, ...]) -> int:
+    """The arm that `text` names, in any letter case if only one fits; otherwise -1."""
+    if text in names:
+        return names.index(text)
+    alike = [k for k, name in enumerate(names) if _folded(name) == _folded(text)]
+    return alike[0] if len(alike) == 1 else -1
+
+
+def order_of(
+    found: Sequence[str], given: int | tuple[str, ...] | None, titled: Sequence[str] = ()
+) -> tuple[str, ...]:
+    """The arms, from the names `found` in time order, and any `titled` columns of propensities."""
+    if isinstance(given, tuple):
+        if len(set(given)) < len(given):
+            raise InputError(f"arms = {given}: should all differ")
+        return given
+    spelled: dict[str, str] = {}
+    for name in map(_plain, found):
+        if (other := spelled.setdefault(_folded(name), name)) != name:
+            raise InputError(
+                f"{other!r} and {name!r} may be one arm or two: list the arms' names with --arms, "
+                "or arms="
+            )
+    names = list(spelled.values())
+    if titled and spelled.keys() <= set(map(_folded, titled)):
+        names = [spelled.get(_folded(title), title) for title in titled]
+    if all(map(_NUMBER.fullmatch, names)):
+        names.sort(key=float)
+    if given is None or given == len(names):
+        return tuple(names)
+    if set(names) <= set(indices := tuple(map(str, range(given)))):
+        return indices
+    raise InputError(
+        f"the log has {len(names)} arms ({', '.join(names[:10])}), not {given}: list the arms' "
+        "names with --arms, or arms="
+    )

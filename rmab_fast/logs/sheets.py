@@ -1,0 +1,151 @@
+"""From a file or a data frame to the table of cells under its header."""
+
+import csv
+import io
+import itertools
+import tempfile
+from collections.abc import Callable, Mapping
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+
+from rmab_fast.errors import InputError, unknown
+
+HEADER_ROWS = 100
+"""How far down the header may be."""
+_SAMPLE_BYTES = 1 << 20
+
+Pick = Callable[[list[list[str]]], tuple[int, dict[str, int]]]
+"""From the first rows: which is the header, and the place of each column that is wanted."""
+
+
+class Sheet(NamedTuple):
+    """The wanted `columns` and their `titles`, by role. `first_row` is the first cell's number."""
+
+    columns: dict[str, pa.ChunkedArray]
+    titles: dict[str, str]
+    first_row: int = 1
+    separator: str = ""
+
+
+def _sheet(table: Any, header: list[str], places: dict[str, int], *rest: Any) -> Sheet:
+    """`table` is indexed by the places."""
+    columns = {role: table[place] for role, place in places.items()}
+    return Sheet(columns, {role: header[place].strip() for role, place in places.items()}, *rest)
+
+
+def _separator(lines: list[str]) -> str:
+    import duckdb
+
+    # DuckDB would take a user's path as a pattern or a URL, so it sees only this copy.
+    settings: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=settings) as database:
+        sample = Path(folder, "sample.csv")
+        sample.write_text("".join(lines), encoding="utf-8")
+        query = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, strict_mode = false)"
+        try:
+            return database.execute(query, [str(sample)]).fetchall()[0][0]
+        except duckdb.Error:
+            raise InputError("this does not look like a table of separated values") from None
+
+
+def _text(data: bytes, pick: Pick) -> Sheet:
+    import charset_normalizer
+    from pyarrow import csv as arrow_csv
+
+    found = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if found is None:
+        raise InputError("this is not CSV, TSV, Excel or Parquet. Text should be saved as UTF-8")
+    data = (data if found.encoding == "utf_8" else found.output()).removeprefix(b"\xef\xbb\xbf")
+    head = io.StringIO(data[:_SAMPLE_BYTES].decode(errors="replace"), newline=None)
+    lines = list(itertools.islice(head, 2 * HEADER_ROWS))
+    if not "".join(lines).strip():
+        return Sheet({}, {})
+    separator = _separator(lines)
+    rows = list(itertools.islice(csv.reader(lines, delimiter=separator), HEADER_ROWS))
+    above, places = pick(rows)
+    names = list(map(str, range(len(rows[above]))))
+    # Numbers beside semicolons may have decimal commas, so their spelling has to be kept.
+    as_text = [place for role, place in places.items() if role == "arm" or separator == ";"]
+
+    if not any(map(any, rows[above + 1 :])) and len(lines) < HEADER_ROWS:
+        return Sheet({}, {})  # Arrow refuses a file that ends with its header
+
+    def read(threads: bool) -> pa.Table:
+        return arrow_csv.read_csv(
+            pa.BufferReader(data),
+            arrow_csv.ReadOptions(
+                use_threads=threads, column_names=names, skip_rows_after_names=above + 1
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=separator, newlines_in_values=b'"' in data, ignore_empty_lines=False
+            ),
+            arrow_csv.ConvertOptions(
+                include_columns=[names[place] for place in places.values()],
+                column_types={names[place]: pa.string() for place in as_text},
+            ),
+        )
+
+    try:
+        table = read(threads=True)
+    except pa.ArrowInvalid:
+        table = read(threads=False)  # only then does the error name its row
+    return _sheet(
+        dict(zip(places.values(), table.columns, strict=True)),
+        rows[above],
+        places,
+        above + 2,
+        separator,
+    )
+
+
+def _workbook(data: bytes, pick: Pick, name: str | None) -> Sheet:
+    import fastexcel
+
+    found, errors = {}, []
+    try:
+        book = fastexcel.read_excel(data)
+        if name is not None and name not in book.sheet_names:
+            raise unknown("sheet", name, book.sheet_names)
+        for title in book.sheet_names if name is None else [name]:
+            top = book.load_sheet(
+                title, header_row=None, skip_rows=0, n_rows=HEADER_ROWS, dtypes="string"
+            )
+            rows = [[cell or "" for cell in row.values()] for row in top.to_arrow().to_pylist()]
+            try:
+                found[title] = rows, *pick(rows)
+            except InputError as error:
+                errors.append(error)
+        if not found:
+            raise errors[0]
+        if len(found) > 1:
+            raise InputError(
+                f"the sheets {', '.join(map(repr, found))} each hold a log: name the sheet"
+            )
+        ((title, (rows, above, places)),) = found.items()
+        cells = book.load_sheet(title, header_row=above, schema_sample_rows=None).to_arrow()
+    except fastexcel.FastExcelError as error:
+        raise InputError(f"cannot be read as a workbook: {str(error).splitlines()[0]}") from None
+    return _sheet(pa.table(cells), rows[above], places, above + 2)
+
+
+def read_sheet(source: Any, pick: Pick, sheet: str | None) -> Sheet:
+    """`source` is the path of a local file, whose content tells its format, or a data frame."""
+    if isinstance(source, str | PathLike):
+        data = Path(source).read_bytes()
+        if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+            return _workbook(data, pick, sheet)
+        if not data.startswith(b"PAR1"):
+            return _text(data, pick)
+        from pyarrow.parquet import ParquetFile
+
+        table = ParquetFile(pa.BufferReader(data)).read()
+    elif isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__"):
+        table = pa.table(source)
+    else:
+        raise InputError(
+            f"a log should be a path, a data frame or a Log, not {type(source).__name__}"
+        )
+    return _sheet(table, table.column_names, pick([table.column_names])[1])

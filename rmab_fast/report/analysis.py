@@ -1,0 +1,206 @@
+"""A log's findings and its next assignment, as text, files and a forest plot."""
+
+import csv
+import json
+import math
+import textwrap
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+
+from rmab_fast.errors import InputError, unknown
+from rmab_fast.logs import Assignment, Findings
+from rmab_fast.logs.naming import inert
+from rmab_fast.report.tables import Row, Table, text_of
+
+if TYPE_CHECKING:
+    from rmab_fast.report.style import Figure
+
+TABLE_FORMATS = (".csv", ".json")
+FINDINGS_FORMATS = (*TABLE_FORMATS, ".png", ".svg", ".pdf")
+_NAIVE = "naive"
+_MOST_PLOTTED = 100
+
+
+def _target(row: Row) -> str:
+    return row["arm"] if row["versus"] is None else f"{row['arm']} - {row['versus']}"
+
+
+def _by_target(findings: Findings) -> list[dict[tuple, list[Row]]]:
+    """The arms' rows and the contrasts', each target with its methods side by side."""
+    groups: list[dict[tuple, list[Row]]] = [{}, {}]
+    for row in findings.table.to_pylist():
+        groups[row["versus"] is not None].setdefault((row["arm"], row["versus"]), []).append(row)
+    return groups
+
+
+def _decimals(rows: list[Row]) -> int:
+    """Enough for three digits of the narrowest interval's width."""
+    widths = [row["upper"] - row["lower"] for row in rows if row["lower"] is not None]
+    least = min((width for width in widths if 0 < width < math.inf), default=0.1)
+    return max(2 - math.floor(math.log10(least)), 0)
+
+
+def _findings_table(
+    title: str, group: dict[tuple, list[Row]], null: float | None, level: str
+) -> Table:
+    lines, places = [], _decimals([row for rows in group.values() for row in rows])
+    spec = f"z,.{places}f" if places < 12 else ".4g"
+    for rows in group.values():
+        for row in rows:
+            named = [_target(row), row["n"]] if row is rows[0] else ["", _Shown()]
+            numbers = [row[name] for name in ("estimate", "lower", "upper")]
+            shown = [None if x is None else _Shown(format(x, spec)) for x in numbers]
+            p = [] if null is None else [row["p_value"] and _Shown(f"{row['p_value']:.3g}")]
+            lines.append([*named, row["method"], *shown, *p])
+    header = [title, "n", "method", "estimate", f"{level} from", "to"]
+    return Table(header if null is None else [*header, f"p vs {null:g}"], lines)
+
+
+class _Shown:
+    """A number that is already text, and that a `Table` still aligns to the right."""
+
+    def __init__(self, text: str = "") -> None:
+        self.text = text
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _level(findings: Findings) -> str:
+    return f"{100 * (1 - findings.alpha):.6g}%"
+
+
+def _shortfalls(findings: Findings) -> Iterable[str]:
+    if math.inf in findings.table["upper"].to_pylist():
+        yield "An unbounded interval needs more outcomes, or the rewards' sd (--sd, or sd=)."
+    refused: dict[tuple[str, str], list[str]] = {}
+    for row in findings.table.to_pylist():
+        if row["refused"]:
+            refused.setdefault((row["method"], row["refused"]), []).append(_target(row))
+    for (method, reason), targets in refused.items():
+        yield f"{method} has no answer for {textwrap.shorten(', '.join(targets), 200)}: {reason}."
+
+
+def describe_findings(findings: Findings) -> str:
+    """What `print(findings)` shows."""
+    sided = (
+        ""
+        if findings.alternative == "two-sided"
+        else f" Tests are one-sided: {findings.alternative}."
+    )
+    top = [f"{findings.rounds:,} outcomes.{sided}", *findings.notes]
+    parts = zip(
+        ("arm", "contrast"), _by_target(findings), (findings.arm_null, findings.null), strict=True
+    )
+    tables = [str(_findings_table(*part, _level(findings))) for part in parts if part[1]]
+    bottom = [f"{method} assumes {text}." for method, text in findings.assumptions.items()]
+    bottom[-1] += " It is shown for comparison only."
+    blocks = ("\n".join(map(text_of, lines)) for lines in (top, [*bottom, *_shortfalls(findings)]))
+    return "\n\n".join([next(blocks), *tables, next(blocks)])
+
+
+def forest(findings: Findings) -> "Figure":
+    """Each estimate on its interval. An arrow marks a side that is unbounded."""
+    from rmab_fast.report import style
+
+    groups = zip(
+        ("Arms", "Contrasts"), _by_target(findings), ("mean", "difference in means"), strict=True
+    )
+    panels = [(title, list(group.values()), x) for title, group, x in groups if group]
+    methods = list(findings.assumptions)
+    lines = min(max(len(targets) for _, targets, _ in panels), _MOST_PLOTTED)
+    longest = min(max(len(_target(rows[0])) for rows in panels[-1][1]), 48)
+    size = 4.2 + 0.05 * longest, 1.3 + lines * (0.1 + 0.12 * len(methods))
+    figure, grid = style.new_figure(1, len(panels), panel=size)
+    for axes, (title, targets, x) in zip(grid.flat, panels, strict=True):
+        if len(targets) > lines:
+            title, targets = f"{title} (the first {lines})", targets[:lines]
+        drawn = [(y, row) for y, rows in enumerate(targets) for row in rows if not row["refused"]]
+        ends = [row[name] for _, row in drawn for name in ("estimate", "lower", "upper")]
+        if title.startswith("Contrasts"):
+            axes.axvline(findings.null, **style.REFERENCE)
+            ends.append(findings.null)
+        finite = [end for end in ends if end is not None and math.isfinite(end)] or [0.0]
+        margin = 0.06 * (max(finite) - min(finite)) or 1.0
+        left, right = min(finite) - margin, max(finite) + margin
+        for y, row in drawn:
+            i = methods.index(row["method"])
+            look = style.point_style(i) | ({"color": "0.55"} if row["method"] == _NAIVE else {})
+            place = y + 0.6 * (i - (len(methods) - 1) / 2) / len(methods)
+            axes.plot(
+                row["estimate"], place, ls="", ms=4.5, label=style.literal(row["method"]), **look
+            )
+            if row["lower"] is not None:
+                low, high = max(row["lower"], left), min(row["upper"], right)
+                axes.hlines(place, low, high, color=look["color"], linewidth=1.4)
+                for end, edge, arrow in (low, left, "<"), (high, right, ">"):
+                    if end == edge:
+                        axes.plot(end, place, arrow, ms=5, color=look["color"], clip_on=False)
+        names = [_target(rows[0]) for rows in targets]
+        names = [style.literal(name if len(name) <= 48 else f"{name[:47]}…") for name in names]
+        axes.set(xlim=(left, right), ylim=(len(targets) - 0.5, -0.5))
+        axes.set_yticks(range(len(targets)), names)
+        style.label(axes, title, f"{x}, with {_level(findings)} interval")
+    style.legend(figure, grid.flat)
+    return figure
+
+
+def describe_assignment(assignment: Assignment) -> str:
+    """What `print(assignment)` shows."""
+    if assignment.decision is not None and assignment.chosen is not None:
+        reason = ("its horizon", "its stopping rule", "its rule for futility")[assignment.decision]
+        chosen = text_of(assignment.names[assignment.chosen])
+        last = assignment.first - 1
+        return f"The design ended after round {last:,}, by {reason}. It chooses {chosen}."
+    table = assignment.table.drop_columns("reward")
+    header = [
+        name.replace("propensity_", "P(", 1) + ")" if name.startswith("propensity_") else name
+        for name in table.column_names
+    ]
+    return str(Table(header, list(zip(*table.to_pydict().values(), strict=True))))
+
+
+def checked_path(path: str | PathLike[str], formats: tuple[str, ...], *inputs: Any) -> Path:
+    """A path to write, if its suffix is among `formats` and it is none of the `inputs`."""
+    path = Path(path)
+    if path.suffix.lower() not in formats:
+        raise unknown(f"suffix of {path}:", path.suffix, formats)
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: the folder {path.parent} does not exist")
+    if any(path.exists() and source and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is an input, and would be overwritten: write to another file")
+    return path
+
+
+def _save_table(path: Path, table: pa.Table, about: dict[str, Any]) -> None:
+    rows = table.to_pylist()
+    with path.open("w", encoding="utf-8", newline="") as file:
+        if path.suffix.lower() == ".json":
+            # JSON has no infinity; `float` in Python and `Number` in JavaScript read these words.
+            words = {math.inf: "Infinity", -math.inf: "-Infinity"}
+            rows = [{name: words.get(value, value) for name, value in row.items()} for row in rows]
+            json.dump(about | {"rows": rows}, file, indent=1, ensure_ascii=False, allow_nan=False)
+        else:
+            cells = ([inert(v) if isinstance(v, str) else v for v in row.values()] for row in rows)
+            csv.writer(file, lineterminator="\n").writerows([table.column_names, *cells])
+
+
+def save_findings(findings: Findings, path: str | PathLike[str]) -> None:
+    path = checked_path(path, FINDINGS_FORMATS)
+    if path.suffix.lower() in TABLE_FORMATS:
+        _save_table(path, findings.table, {k: v for k, v in vars(findings).items() if k != "table"})
+    else:
+        forest(findings).savefig(path, dpi=150)
+
+
+def save_assignment(assignment: Assignment, path: str | PathLike[str]) -> None:
+    decision, chosen = assignment.decision, assignment.chosen
+    about = {
+        "decision": None if decision is None else decision.name.lower(),
+        "chosen": None if chosen is None else assignment.names[chosen],
+    }
+    _save_table(checked_path(path, TABLE_FORMATS), assignment.table, about)
