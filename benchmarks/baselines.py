@@ -250,15 +250,17 @@ _NUMPY_NAMES = {"uniform": "random", "t": "standard_t"} | {
 
 def _numpy_part(case, rows):
     generator, means, count = np.random.default_rng(), np.array(case.means), len(case.means)
-    n, s, q = np.zeros((3, rows, count))
     arm_trace, reward_trace = _trace_arrays(case, rows)
 
     def draw(name, shape, *parameters):
         return getattr(generator, _NUMPY_NAMES.get(name, name))(*parameters, size=shape)
 
-    starts = np.arange(rows) * count
-    for t in range(1, case.horizon + 1):
-        arm = np.full(rows, t - 1) if t <= count else _pick(np, draw, case, t, n, s)
+    s = _reward(draw, case.family, np.tile(means, (rows, 1)))
+    n, q, starts = np.ones_like(s), s * s, np.arange(rows) * count
+    if case.traces:
+        arm_trace[:, :count], reward_trace[:, :count] = np.arange(count), s
+    for t in range(count + 1, case.horizon + 1):
+        arm = _pick(np, draw, case, t, n, s)
         x, place = _reward(draw, case.family, means[arm]), starts + arm
         n.ravel()[place] += 1
         s.ravel()[place] += x
@@ -269,6 +271,8 @@ def _numpy_part(case, rows):
 
 
 def _split(part, case, threads):
+    if threads == 1:
+        return _statistics(*part(case, case.replications))
     rows = [len(share) for share in np.array_split(range(case.replications), threads)]
     with ThreadPoolExecutor(threads) as pool:
         return _statistics(*np.concatenate(list(pool.map(lambda r: part(case, r), rows)), axis=1))
@@ -287,29 +291,31 @@ def _jax_scan(case, rows):
 
     count = len(case.means)
 
-    def step(means, first, state, t):
-        key, n, s, q = state
-        key, *keys = jax.random.split(key, 9)
+    def drawer(key):
+        keys = list(jax.random.split(key, 8))
 
         def draw(name, shape, *parameters):
             if name == "integers":
                 return jax.random.randint(keys.pop(), shape, 0, *parameters)
             return getattr(jax.random, name)(keys.pop(), *parameters, shape=shape)
 
-        arm = jnp.full(rows, t - 1) if first else _pick(jnp, draw, case, t, n, s)
-        x, hit = _reward(draw, case.family, means[arm]), jax.nn.one_hot(arm, count)
-        state = key, n + hit, s + hit * x[:, None], q + hit * (x * x)[:, None]
-        return state, (arm.astype(jnp.int16), x) if case.traces else None
+        return draw
 
     @jax.jit
     def scan(key, means):
-        state = (key, *jnp.zeros((3, rows, count)))
-        state, early = jax.lax.scan(
-            lambda *a: step(means, True, *a), state, jnp.arange(1, count + 1)
+        def step(state, t):
+            (n, s, q), draw = state, drawer(jax.random.fold_in(key, t))
+            arm = _pick(jnp, draw, case, t, n, s)
+            x, hit = _reward(draw, case.family, means[arm]), jax.nn.one_hot(arm, count)
+            state = n + hit, s + hit * x[:, None], q + hit * (x * x)[:, None]
+            return state, (arm.astype(jnp.int16), x) if case.traces else None
+
+        opening = _reward(
+            drawer(jax.random.fold_in(key, 0)), case.family, jnp.tile(means, (rows, 1))
         )
-        rounds = jnp.arange(count + 1, case.horizon + 1)
-        state, late = jax.lax.scan(lambda *a: step(means, False, *a), state, rounds)
-        return jnp.stack(state[1:]), early, late
+        state = jnp.ones_like(opening), opening, opening * opening
+        state, traces = jax.lax.scan(step, state, jnp.arange(count + 1, case.horizon + 1))
+        return jnp.stack(state), opening, traces
 
     return lambda means: jax.block_until_ready(
         scan(jax.random.key(np.random.randint(2**31)), means)
