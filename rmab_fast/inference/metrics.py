@@ -1,8 +1,10 @@
 """What is measured on each replication. docs/metrics.md defines every metric."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import cache, lru_cache
 from typing import Any
 
+import numba
 import numpy as np
 
 from rmab_fast.engine.replications import Replications
@@ -11,12 +13,25 @@ from rmab_fast.inference.method import Answer, Method, Question, Target
 from rmab_fast.inference.multiplicity import Correction, corrected, family_measures
 from rmab_fast.inference.tally import Array, Form, Key, Measure
 from rmab_fast.model.stopping import Decision, PosteriorStop
+from rmab_fast.native.routine import jit
+
+METRICS_VERSION = 1
+"""Raised by any change to what a metric or a method gives, so that stored tallies are redone."""
 
 SAMPLE_MEAN = "sample_mean"
 
 
-def _measure(keys: list[Key], form: Form, *variables: Any) -> Measure:
-    return Measure(keys, form, np.array(variables, float).reshape(len(variables), len(keys), -1))
+@lru_cache(maxsize=1024)
+def _keys(
+    method: str | None, metric: str, arms: int = 0, rounds: tuple[int | None, ...] = (None,)
+) -> tuple[Key, ...]:
+    """A key for each of `arms` arms, or for no arm, at each round."""
+    return tuple(Key(method, metric, k, round=t) for k in range(arms) or [None] for t in rounds)
+
+
+def _measure(keys: Sequence[Key], form: Form, *variables: Any) -> Measure:
+    values = np.asarray(variables if len(variables) > 1 else variables[0], float)
+    return Measure(keys, form, values.reshape(len(variables), len(keys), -1))
 
 
 def _single(key: Key, values: Any) -> Measure:
@@ -24,44 +39,69 @@ def _single(key: Key, values: Any) -> Measure:
 
 
 def _where(
-    keys: list[Key], values: Any, counts: Any, form: Form = tally.conditional_mean
+    keys: Sequence[Key], values: Any, counts: Any, form: Form = tally.conditional_mean
 ) -> Measure:
     return _measure(keys, form, np.where(counts, values, 0.0), counts)
 
 
-def _regrets(data: Replications, checkpoint: Any) -> tuple[Array, Array]:
-    """Pseudo-regret, and realised regret per round, at one checkpoint or a slice of them."""
-    pulls, means = data.arrays["pulls"][checkpoint], data.arrays["means"][checkpoint]
-    arms, sign, rounds = data.arms, data.design.sign, pulls.sum(axis=-1)
+def _by_arm(pulls: Any, means: Array, origins: Array, gaps: Array, out: Array) -> None:
+    """Transposing and summing over arms in one pass, which NumPy does slowly."""
+    checkpoints, replications, arms = pulls.shape
+    for c in range(checkpoints):
+        pseudo, excess, rounds = out[2 * arms, c], out[2 * arms + 1, c], out[2 * arms + 2, c]
+        for r in range(replications):
+            loss = luck = total = 0.0
+            for k in range(arms):
+                n, error = np.float64(pulls[c, r, k]), means[c, r, k] - origins[k]
+                out[k, c, r], out[arms + k, c, r] = error, n
+                loss += n * gaps[k]
+                luck += n * error if n else 0.0
+                total += n
+            pseudo[r], excess[r], rounds[r] = loss, luck, total
+
+
+@cache
+def _compiled() -> Any:
+    reals, vector = numba.float64[:, :, ::1], numba.float64[::1]
+    return jit(_by_arm, numba.void(numba.int64[:, :, ::1], reals, vector, vector, reals))
+
+
+def _outcomes(data: Replications, checkpoints: slice) -> tuple[Array, Array, Array, Array]:
+    """Each arm's error and pulls, pseudo-regret, and realised regret per round.
+
+    The last two axes are checkpoints and replications.
+    """
+    arms, sign = data.arms, data.design.sign
+    counts, means = (np.ascontiguousarray(data.arrays[n][checkpoints]) for n in ("pulls", "means"))
+    origins, out = np.array(arms.means), np.empty((2 * len(arms) + 3, *counts.shape[:2]))
+    best = (sign * origins).max()
+    _compiled()(counts, means, origins, best - sign * origins, out)
+    error, pulls, (pseudo, excess, rounds) = out[: len(arms)], out[len(arms) : -3], out[-3:]
+    realized = (pseudo - sign * excess) / rounds
     if arms.drift:
-        pseudo = data.arrays["regret"][checkpoint]
-        best = arms.drift.average_best(arms.means, data.design.horizon, rounds, sign)[..., None]
-    else:
-        best = np.max(sign * np.array(arms.means))
-        pseudo = sum(pulls[..., k] * (best - sign * mean) for k, mean in enumerate(arms.means))
-    return pseudo, np.where(pulls > 0, pulls * (best - sign * means), 0.0).sum(axis=-1) / rounds
+        realized += arms.drift.average_best(arms.means, data.design.horizon, rounds, sign) - best
+        error = (means - data.truth(checkpoints)).transpose(2, 0, 1)
+        pseudo = data.arrays["regret"][checkpoints]
+    return error, pulls, pseudo, realized
 
 
 def design_measures(data: Replications) -> Iterator[Measure]:
     """The metrics that need no method of analysis."""
-    truth, rows = data.truth(), np.arange(len(data))
-    error, pulls = (data.means - truth).T, data.pulls.T
-    chosen = data.chosen == np.arange(len(error))[:, None]
-
-    def each_arm(method: str | None, metric: str) -> list[Key]:
-        return [Key(method, metric, arm) for arm in range(len(error))]
-
-    yield _measure(each_arm(SAMPLE_MEAN, "bias"), tally.mean, error)
-    yield _measure(each_arm(SAMPLE_MEAN, "rmse"), tally.root_mean, error**2)
-    keys = each_arm(SAMPLE_MEAN, "covariance_bias")
+    error, pulls, pseudo, realized = (a[..., 0, :] for a in _outcomes(data, slice(-1, None)))
+    arms, rows = len(error), np.arange(len(data))
+    chosen = data.chosen == np.arange(arms)[:, None]
+    yield _measure(_keys(SAMPLE_MEAN, "bias", arms), tally.mean, error)
+    yield _measure(_keys(SAMPLE_MEAN, "rmse", arms), tally.root_mean, error**2)
+    keys = _keys(SAMPLE_MEAN, "covariance_bias", arms)
     yield _measure(keys, tally.covariance_ratio, error, error * pulls, pulls)
-    yield _where(each_arm(SAMPLE_MEAN, "bias_given_chosen"), error, chosen)
+    yield _where(_keys(SAMPLE_MEAN, "bias_given_chosen", arms), error, chosen)
     yield _single(Key(SAMPLE_MEAN, "chosen_bias"), error[data.chosen, rows])
-    yield _measure(each_arm(None, "pulls"), tally.mean, pulls)
-    yield _measure(each_arm(None, "chosen"), tally.mean, chosen)
-    merit = data.design.sign * truth
-    yield _single(Key(None, "best_chosen"), merit[rows, data.chosen] == merit.max(axis=1))
-    pseudo, realized = _regrets(data, -1)
+    yield _measure(_keys(None, "pulls", arms), tally.mean, pulls)
+    yield _measure(_keys(None, "chosen", arms), tally.mean, chosen)
+    merit = data.design.sign * (
+        data.truth().T if data.arms.drift else np.array([data.arms.means]).T
+    )
+    yield _single(Key(None, "best_chosen"), (chosen & (merit == merit.max(axis=0))).any(axis=0))
     yield _single(Key(None, "pseudo_regret"), pseudo)
     yield _single(Key(None, "realized_regret_per_round"), realized)
     if data.design.stop:
@@ -71,7 +111,7 @@ def design_measures(data: Replications) -> Iterator[Measure]:
         yield _single(Key(None, "superiority"), data.decision == Decision.SUCCESS)
         yield _single(Key(None, "futility"), data.decision == Decision.FUTILITY)
     if data.dropped is not None:
-        yield _measure(each_arm(None, "dropped"), tally.mean, data.dropped.T > 0)
+        yield _measure(_keys(None, "dropped", arms), tally.mean, data.dropped.T > 0)
 
 
 def _answer_measures(label: str, target: Target, answer: Answer, truth: Array) -> Iterator[Measure]:
@@ -106,17 +146,12 @@ def method_measures(
 
 def curve_measures(data: Replications) -> Iterator[Measure]:
     """Bias, pulls and regret at each checkpoint. A stopped run keeps its final values."""
-    every, rounds = slice(None), data.checkpoints.tolist()
-
-    def keys(method: str | None, metric: str, arms: Any = (None,)) -> list[Key]:
-        return [Key(method, metric, arm, round=t) for arm in arms for t in rounds]
-
-    arms, error = range(len(data.arms)), data.arrays["means"] - data.truth(every)
-    yield _measure(keys(SAMPLE_MEAN, "bias", arms), tally.mean, error.transpose(2, 0, 1))
-    yield _measure(keys(None, "pulls", arms), tally.mean, data.arrays["pulls"].transpose(2, 0, 1))
-    pseudo, realized = _regrets(data, every)
-    yield _measure(keys(None, "pseudo_regret"), tally.mean, pseudo)
-    yield _measure(keys(None, "realized_regret_per_round"), tally.mean, realized)
+    error, pulls, pseudo, realized = _outcomes(data, slice(None))
+    arms, rounds = len(error), tuple(data.checkpoints.tolist())
+    yield _measure(_keys(SAMPLE_MEAN, "bias", arms, rounds), tally.mean, error)
+    yield _measure(_keys(None, "pulls", arms, rounds), tally.mean, pulls)
+    yield _measure(_keys(None, "pseudo_regret", 0, rounds), tally.mean, pseudo)
+    yield _measure(_keys(None, "realized_regret_per_round", 0, rounds), tally.mean, realized)
     if data.design.stop:
         ended = (data.stopping_time <= data.checkpoints[:, None]) & (data.decision != Decision.CAP)
-        yield _measure(keys(None, "stopped"), tally.mean, ended)
+        yield _measure(_keys(None, "stopped", 0, rounds), tally.mean, ended)

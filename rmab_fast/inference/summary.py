@@ -1,5 +1,6 @@
 """The analysis that a user asks for, and the Arrow tables that answer it."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
@@ -21,6 +22,9 @@ _ESTIMATE = [("estimate", pa.float64()), ("mcse", pa.float64()), ("n", pa.int64(
 _NAME = [("method", pa.string()), ("metric", pa.string()), ("arm", pa.int32())]
 SUMMARY = pa.schema([*_NAME, ("versus", pa.int32()), *_ESTIMATE])
 CURVES = pa.schema([("round", pa.int64()), *_NAME[1:], *_ESTIMATE])
+
+_CHUNK_NUMBERS = 1 << 22
+_KEPT = ("pulls", "means", "variances", "regret")  # at each checkpoint, which is their first axis
 
 
 def _listed(value: Any) -> Any:
@@ -47,13 +51,34 @@ class Analysis(Spec):
         for pair, (arm, versus) in zip(pairs, contrasts, strict=True):
             if arm == versus:
                 raise InputError(f"contrast {pair}: should name two different arms")
-        return Question(contrasts, self.alpha, self.alternative)
+        return Question(tuple(dict.fromkeys(contrasts)), self.alpha, self.alternative)
 
     def measures(self, data: Replications) -> Iterator[Measure]:
         question = self.question(data.arms)
         yield from design_measures(data)
-        for method in self.methods:
+        for method in dict.fromkeys(self.methods):
             yield from method_measures(data, method, question, self.correction)
+
+    def numbers(self, arms: int) -> int:
+        """Roughly how many numbers one replication's measures hold in memory."""
+        return 8 * arms + 4 * len(self.methods) * (arms + len(self.contrasts or ()))
+
+    def summary(self, data: Replications) -> pa.Table:
+        """The table of metrics. It takes bounded memory, however many replications there are."""
+        size = max(_CHUNK_NUMBERS // self.numbers(len(data.arms)), 1)
+        tallies: list[Tally] = []
+        for first in range(0, len(data), size):
+            new = list(map(Tally.of, self.measures(_part(data, slice(first, first + size)))))
+            tallies = list(map(Tally.merged, tallies, new)) or new
+        return tabulate(tallies, SUMMARY)
+
+
+def _part(data: Replications, rows: slice) -> Replications:
+    arrays = {
+        name: array if name == "checkpoints" else array[:, rows] if name in _KEPT else array[rows]
+        for name, array in data.arrays.items()
+    }
+    return dataclasses.replace(data, start=data.start + rows.start, arrays=arrays)
 
 
 def tabulate(tallies: Iterable[Tally], schema: pa.Schema) -> pa.Table:

@@ -3,6 +3,15 @@
 from rmab_fast.study.cell import Cell
 from rmab_fast.study.grid import Study
 from rmab_fast.study.run import IncompleteRunWarning, Run, load
-from rmab_fast.study.sweeping import save_result, sweep
+from rmab_fast.study.sweeping import dry_run, save_result, sweep
 
-__all__ = ["Cell", "IncompleteRunWarning", "Run", "Study", "load", "save_result", "sweep"]
+__all__ = [
+    "Cell",
+    "IncompleteRunWarning",
+    "Run",
+    "Study",
+    "dry_run",
+    "load",
+    "save_result",
+    "sweep",
+]

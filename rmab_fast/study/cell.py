@@ -6,7 +6,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+from rmab_fast.inference.metrics import METRICS_VERSION
 from rmab_fast.inference.summary import Analysis
+from rmab_fast.inference.t_tests import TTest
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.random import STREAM_VERSION
@@ -65,13 +67,24 @@ class Cell:
     @cached_property
     def views(self) -> dict[str, str]:
         """The tables that the cell is wanted in, each with a digest of what its rows depend on."""
-        analysis = shared_digest(self.analysis)
-        views = {"replications": "", "summary": analysis, "curves": shared_digest(self.checkpoints)}
+        analysis = f"{METRICS_VERSION}-{shared_digest(self.analysis)}"
+        curves = f"{METRICS_VERSION}-{shared_digest(self.checkpoints)}"
+        views = {"replications": "", "summary": analysis, "curves": curves}
         if self.traces:
             views["traces"] = ""
         if self.baseline_cell:
-            views["comparisons"] = analysis + self.baseline_cell.id
+            views["comparisons"] = f"{analysis}-{self.baseline_cell.id}"
         return views
+
+    @property
+    def most_replications(self) -> int:
+        """What precision targets may raise `replications` to."""
+        return max([self.replications, *(target.max_replications for target in self.precision)])
+
+    @property
+    def slow_methods(self) -> int:
+        """How many of its methods need more than each arm's count, mean and variance."""
+        return sum(not isinstance(method, TTest) for method in self.analysis.methods)
 
     def record(self) -> Record:
         """The cell as a run folder lists it. Arms and analysis are named by their digests."""

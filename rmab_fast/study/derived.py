@@ -13,6 +13,8 @@ from rmab_fast.study.axes import part_type
 from rmab_fast.study.tallies import Total, Totals, finished
 
 TABLES = ("cells", "summary", "curves", "comparisons")
+_CHUNK_SUMS = 1 << 19
+_LONGEST = 100  # a list for each arm, in a row for each arm, would grow as K²
 _PARTS = {name for name, (_, annotation) in Design.settings().items() if part_type(annotation)}
 
 
@@ -40,6 +42,7 @@ class Derived:
     def __init__(self, manifest: Mapping[str, Any], totals: Totals) -> None:
         self._manifest, self._totals = manifest, totals
         self._cells: dict[str, Any] = manifest["cells"]
+        self._order = {cell: place for place, cell in enumerate(self._cells)}
 
     def _stored(self, table: str) -> dict[str, Total]:
         views = {cell: record["views"].get(table) for cell, record in self._cells.items()}
@@ -70,12 +73,11 @@ class Derived:
             {k: _column([row.get(k) for row in rows]) for k in sorted(names, key=place)}
         )
 
-    def _metrics(self, table: str, schema: pa.Schema) -> tuple[np.ndarray, pa.Table]:
-        """The rows of a table, and the place of each row's cell in `cells`."""
-        order = {cell: place for place, cell in enumerate(self._cells)}
+    def _metrics(self, totals: dict[str, Total], schema: pa.Schema) -> tuple[np.ndarray, pa.Table]:
+        """The rows of these cells, and the place of each row's cell in `cells`."""
         places, tables = [np.empty(0, int)], [schema.empty_table()]
-        for sheet in finished(self._stored(table)):
-            places.append(np.repeat([order[cell] for cell in sheet.cells], len(sheet.keys)))
+        for sheet in finished(totals):
+            places.append(np.repeat([self._order[cell] for cell in sheet.cells], len(sheet.keys)))
             each = np.tile(np.arange(len(sheet.keys)), len(sheet.cells))
             columns = [
                 getattr(sheet, field.name).ravel()
@@ -92,13 +94,39 @@ class Derived:
         by_cell = np.argsort(place, kind="stable")
         return place[by_cell], rows.take(by_cell)
 
-    def table(self, name: str) -> pa.Table:
-        if name == "cells":
-            return self.cells
-        place, rows = self._metrics(name, CURVES if name == "curves" else SUMMARY)
-        cells = self.cells.select(["cell"]) if name == "curves" else self.cells
-        if name == "comparisons":
+    def _leading(self, table: str) -> pa.Table:
+        """The columns that come before a cell's metrics."""
+        if table == "curves":
+            return self.cells.select(["cell"])
+        cells = self.cells
+        if table == "comparisons":
             baselines = [record["baseline"] for record in self._cells.values()]
             cells = cells.add_column(1, "baseline", pa.array(baselines, pa.string()))
-        cells = cells.take(place)
-        return pa.table(cells.columns + rows.columns, cells.column_names + rows.column_names)
+        for place, field in enumerate(cells.schema):
+            if pa.types.is_list(field.type):
+                lists = [v if v and len(v) <= _LONGEST else None for v in cells[place].to_pylist()]
+                cells = cells.set_column(place, field, pa.array(lists, field.type))
+        return cells
+
+    def chunks(self, table: str) -> Iterator[pa.Table]:
+        """One of `TABLES`, some cells at a time."""
+        if table == "cells":
+            yield self.cells
+            return
+        leading = self._leading(table)
+        for totals in _grouped(self._stored(table)):
+            place, rows = self._metrics(totals, CURVES if table == "curves" else SUMMARY)
+            cells = leading.take(place)
+            yield pa.table(cells.columns + rows.columns, cells.column_names + rows.column_names)
+
+
+def _grouped(totals: dict[str, Total]) -> Iterator[dict[str, Total]]:
+    """At least one group, so that an empty table still has its columns."""
+    group: dict[str, Total] = {}
+    size = 0
+    for cell, total in totals.items():
+        if size > _CHUNK_SUMS:
+            yield group
+            group, size = {}, 0
+        group[cell], size = total, size + len(total.sums)
+    yield group

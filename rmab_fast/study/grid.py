@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from rmab_fast.errors import InputError
 from rmab_fast.inference.method import Method
+from rmab_fast.inference.metrics import METRICS_VERSION
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
@@ -34,7 +35,8 @@ _SINGLE = {
 }
 _GRID_KEYS = (*_AXES, *_SINGLE, "methods", "precision", "baseline", "match_regret")
 _KEYS = (*_GRID_KEYS, "grid", "name", "plan")
-_DEFAULTS = {"seed": [0], "replications": 1000, "start": 0, "traces": False, "precision": ()}
+_DEFAULTS = {"seed": [0], "start": 0, "traces": False, "precision": ()}
+_REPLICATIONS = 1000
 
 Grid = dict[str, Any]
 """Valid settings by name. Those that can be axes are lists of values."""
@@ -44,7 +46,7 @@ def _parsed(name: str, value: Any) -> Any:
     if name in _AXES:
         return expand(name, value, _AXES[name])
     if name in _SINGLE:
-        return validated(name, value, _SINGLE[name])
+        return validated(name, listed(value) if name == "checkpoints" else value, _SINGLE[name])
     if name in ("methods", "precision"):
         kind = Method if name == "methods" else Precision
         return tuple(dict.fromkeys(expand(name, value, kind))) if len(listed(value)) else ()
@@ -53,7 +55,15 @@ def _parsed(name: str, value: Any) -> Any:
 
 
 def _grid(table: Mapping[str, Any]) -> Grid:
-    return {name: _parsed(name, value) for name, value in table.items() if value is not None}
+    try:
+        return {name: _parsed(name, value) for name, value in table.items() if value is not None}
+    except InputError as error:
+        # In TOML, a line belongs to the last table header above it.
+        for key in _KEYS:
+            if f" setting {key!r}." in str(error):
+                hint = f"{key} is a setting of the study: in a file, put it above the first [table]"
+                raise InputError(f"{error}. But {hint}") from None
+        raise
 
 
 class Study:
@@ -113,7 +123,7 @@ class Study:
         policies += [design.policy for design in designs]
         # What a user's function reads may have changed since the study was made.
         own = [p.replace(score=p.score.function or p) for p in policies if isinstance(p, Custom)]
-        return digest([self._grids, own, self.name, STREAM_VERSION])
+        return digest([self._grids, own, self.name, STREAM_VERSION, METRICS_VERSION])
 
     def __repr__(self) -> str:
         return f"Study({', '.join(f'{name}={value!r}' for name, value in self.settings.items())})"
@@ -131,23 +141,34 @@ def _designs(grid: Grid) -> list[Design]:
 
 @cache
 def _checkpoints(given: tuple[int, ...] | None, arms: int, horizon: int) -> tuple[int, ...]:
-    rounds = default_checkpoints(arms, horizon) if given is None else given
-    return tuple(sorted({*(t for t in rounds if t < horizon), horizon}))
+    if given is None:
+        # A short horizon gets fewer, or recording them would cost more than playing the rounds.
+        step = 3 if horizon < 400 else 2 if horizon < 1000 else 1
+        given = default_checkpoints(arms, horizon)[::-step]
+    return tuple(sorted({*(t for t in given if t < horizon), horizon}))
+
+
+def _replications(grid: Grid) -> int:
+    cap = max((target.max_replications for target in grid["precision"]), default=None)
+    count = grid.get("replications", min(_REPLICATIONS, cap or _REPLICATIONS))
+    if cap and count > cap:
+        raise InputError(f"replications = {count}: should be at most max_replications, {cap}")
+    if (end := grid["start"] + (cap or count)) > MAX_REPLICATIONS:
+        raise InputError(f"start + replications = {end}: should be at most 2^32")
+    return count
 
 
 def _cells(grid: Grid) -> Iterator[Cell]:
     if "arms" not in grid:
         raise InputError("the study needs arms")
-    most = max([grid["replications"], *(target.max_replications for target in grid["precision"])])
-    if grid["start"] + most > MAX_REPLICATIONS:
-        raise InputError(f"start + replications = {grid['start'] + most}: should be at most 2^32")
     designs, rounds = _designs(grid), grid.get("checkpoints")
     if rounds and max(rounds) > (horizon := max(design.horizon for design in designs)):
         raise InputError(f"checkpoint {max(rounds)}: should not pass the horizon, {horizon}")
     lists = {name: grid[name] for name in LISTS if name in grid}
     tests = crossed({name: grid[name] for name in _TEST if name in grid})
     analyses = [Analysis(**lists, **test) for test in tests]
-    common = {name: grid[name] for name in ("replications", "start", "traces", "precision")}
+    common = {name: grid[name] for name in ("start", "traces", "precision")}
+    common["replications"] = _replications(grid)
     for outer in crossed({"seed": grid["seed"], "analysis": analyses, "arms": grid["arms"]}):
         arms, known = outer["arms"], outer["arms"].known
         with at(repr(arms)):

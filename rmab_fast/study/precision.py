@@ -17,11 +17,6 @@ ReplicationCount = Annotated[Count, Field(le=MAX_REPLICATIONS)]
 _LOOKS = [step * 10**power for power in range(9) for step in (10, 15, 20, 30, 40, 50, 60, 80)]
 
 
-def next_look(done: int) -> int:
-    """The first count, from `done` on, at which precision is checked."""
-    return next(look for look in _LOOKS if look >= done)
-
-
 class Precision(Spec):
     """Every row of `metric` (of one `method`, if named) should have at most this `mcse`.
 
@@ -50,11 +45,21 @@ class Precision(Spec):
             having = {str(keys[row].method) for row in self.replace(method=None).rows(keys)}
             raise unknown(f"precision method for {self.metric}", self.method, having)
 
-    def met(self, keys: Sequence[Key], estimate: Array, mcse: Array, n: Array) -> bool:
-        """A rate of exactly 0 or 1 shows no spread, so its error is taken as 1/n."""
+    def shortfall(self, keys: Sequence[Key], estimate: Array, mcse: Array, n: Array) -> float:
+        """The largest error over the target, which is met if this is at most 1.
+
+        A rate of exactly 0 or 1 shows no spread, so its error is taken as 1/n.
+        """
         rows = [row for row in self.rows(keys) if n[row] and not np.isinf(estimate[row])]
         unseen = (mcse[rows] == 0) & np.isin(estimate[rows], (0, 1))
-        return bool((np.where(unseen, 1 / n[rows], mcse[rows]) <= self.mcse).all())
+        errors = np.where(unseen, 1 / n[rows], np.nan_to_num(mcse[rows], nan=np.inf))
+        return float(errors.max(initial=0)) / self.mcse
+
+
+def next_look(done: int, targets: Sequence[Precision]) -> int:
+    """The first count, from `done` on, at which precision is checked; at most the last cap."""
+    caps = [target.max_replications for target in targets]
+    return min(max(caps), *(look for look in (*_LOOKS, *caps) if look >= done))
 
 
 def _names(label: str | None) -> tuple[str, str]:

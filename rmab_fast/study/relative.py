@@ -47,7 +47,10 @@ class Match(NamedTuple):
             return cls(changes_of(table.pop("reference", None)), Tuning(**table))
 
     def tuned(self, arms: Arms, design: Design, seed: int) -> Design:
-        return _matched(arms, design, design.replace(**self.reference), self.tuning, seed)
+        reference = design.replace(**self.reference)
+        return (
+            design if design == reference else _matched(arms, design, reference, self.tuning, seed)
+        )
 
 
 @lru_cache(maxsize=1024)

@@ -33,7 +33,10 @@ SCHEMAS = {
     "replications": pa.schema([*_KEY, *_PER_ARM, *_ENDING]),
     "traces": pa.schema([*_KEY, *_PULL, ("propensities", _list(pa.float64()))]),
 }
-_OPTIONS = {
+COUNTS = ("bernoulli", "poisson")
+"""The families whose rewards take few values, and so few bits."""
+
+_OPTIONS: dict[str, Any] = {
     "use_dictionary": ["cell", "decision", "arm", "chosen"],
     "write_statistics": ["cell", "replication"],
     "column_encoding": dict.fromkeys(
@@ -42,6 +45,12 @@ _OPTIONS = {
     "write_batch_size": 1 << 14,
     "compression": "none",  # what is left after these encodings is noise
 }
+
+
+def empty_table(table: str) -> pa.Table:
+    """With the types that a reader sees."""
+    fields = (f.with_type(pa.string()) if f.type == _NAME else f for f in SCHEMAS[table])
+    return pa.schema(fields).empty_table()
 
 
 def _names(indices: np.ndarray, names: Sequence[str]) -> pa.Array:
@@ -80,7 +89,7 @@ class ReplicationRows:
         columns += [_lists(values, np.repeat(arms, counts)) for values in per_arm]
         columns += [rounds, chosen.astype(np.int32), _names(decision, _DECISIONS)]
         schema = SCHEMAS["replications"]
-        return encoded([pa.table(columns, schema=schema)], schema, self.pieces, **_OPTIONS)
+        return encoded([pa.table(columns, schema=schema)], self.pieces, **_OPTIONS)
 
 
 class TraceRows:
@@ -98,7 +107,9 @@ class TraceRows:
     def encode(self) -> pa.Buffer:
         pairs = zip(self.pieces, self._data, strict=True)
         tables = (table for piece, data in pairs for table in trace_tables(piece.cell, data))
-        return encoded(tables, SCHEMAS["traces"], self.pieces, **_OPTIONS)
+        counts = all(data.arms.family in COUNTS for data in self._data)
+        repeated = [*_OPTIONS["use_dictionary"], *["reward"] * counts]
+        return encoded(tables, self.pieces, **_OPTIONS | {"use_dictionary": repeated})
 
 
 def trace_tables(cell: str, data: Replications) -> Iterator[pa.Table]:

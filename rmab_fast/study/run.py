@@ -3,6 +3,7 @@
 import csv
 import json
 import warnings
+from contextlib import suppress
 from functools import cache, cached_property
 from os import PathLike
 from pathlib import Path
@@ -10,15 +11,18 @@ from typing import Any
 
 import pyarrow as pa
 
+from rmab_fast.engine.run import memory_limit
 from rmab_fast.errors import InputError, unknown
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.study.cell import Cell
-from rmab_fast.study.derived import Derived
-from rmab_fast.study.rows import SCHEMAS
-from rmab_fast.study.store import Store, opened, pieces_of
+from rmab_fast.study.derived import TABLES, Derived
+from rmab_fast.study.rows import SCHEMAS, empty_table
+from rmab_fast.study.store import PARTS, Store, opened, pieces_of
 from rmab_fast.study.tallies import Totals
+
+_ROW_BYTES = {"replications": 110, "traces": 48}  # in memory, at least
 
 
 class IncompleteRunWarning(UserWarning):
@@ -34,21 +38,32 @@ class Run:
     """
 
     def __init__(self, store: Store, manifest: dict[str, Any]) -> None:
-        self._store, self._manifest, self.path = store, manifest, store.path
-        studies = manifest["studies"].values()
-        self.complete: bool = all(study["finished"] for study in studies) and set(
-            manifest["parts"]
-        ) <= set(store.part_names())
+        self.path, self._manifest, studies = store.path, manifest, manifest["studies"].values()
+        # The folder may grow later. Parts never change, so listing them now fixes what is read.
+        self._parts = {folder: store.parts(folder) for folder in PARTS}
+        self._stamps = {table: self._stamp(table) for table in TABLES}
+        whole = set(manifest["parts"]) <= set(store.part_names())
+        self.complete: bool = whole and all(study["finished"] for study in studies)
         self.imprecise: list[str] = [cell for study in studies for cell in study["imprecise"]]
         self.versions: dict[str, str] = manifest["versions"]
         self.format_version: int = manifest["format_version"]
-        self._derived = Derived(manifest, Totals(store))
 
-    def _table(self, name: str) -> pa.Table:
-        path = self.path / f"{name}.parquet"
-        if not (self.complete and path.exists()):
-            return self._derived.table(name)
-        with opened(path) as file:
+    def _stamp(self, table: str) -> tuple[int, ...] | None:
+        with suppress(FileNotFoundError):
+            status = (self.path / f"{table}.parquet").stat()
+            return status.st_ino, status.st_size, status.st_mtime_ns
+        return None
+
+    @cached_property
+    def _derived(self) -> Derived:
+        return Derived(self._manifest, Totals().update(self._parts["tallies"]))
+
+    def _table(self, table: str) -> pa.Table:
+        if not (
+            self.complete and self._stamps[table] and self._stamps[table] == self._stamp(table)
+        ):
+            return pa.concat_tables(self._derived.chunks(table))
+        with opened(self.path / f"{table}.parquet") as file:
             return file.read().replace_schema_metadata()
 
     @cached_property
@@ -91,22 +106,26 @@ class Run:
             if name not in order:
                 raise InputError(f"{self.path} has no cell {name!r}")
             order = {name: 0}
-        slices = {}
-        for path in self._store.parts(table):
+        wanted = {}
+        for path in self._parts[table]:
             with opened(path) as file:
-                pieces, first = pieces_of(file), 0
-                rows = file.read() if any(piece.cell in order for piece in pieces) else None
+                pieces = pieces_of(file)
+                if any(piece.cell in order for piece in pieces):
+                    wanted[path] = pieces, file.metadata.num_rows * _ROW_BYTES[table]
+        if (size := sum(size for _, size in wanted.values())) > memory_limit():
+            raise InputError(
+                f"these {table} need over {size / 1e9:,.0f} GB, more than fits in memory: read one "
+                f"cell's, or query the files in {self.path / table} with DuckDB or polars"
+            )
+        slices = {}
+        for path, (pieces, _) in wanted.items():
+            with opened(path) as file:
+                rows, first = file.read(), 0
             for piece in pieces:
-                if rows is not None and piece.cell in order:
+                if piece.cell in order:
                     slices[order[piece.cell], piece.start] = rows.slice(first, piece.rows)
                 first += piece.rows
-        plain = [
-            f.with_type(getattr(f.type, "value_type", None))
-            if pa.types.is_dictionary(f.type)
-            else f
-            for f in SCHEMAS[table]
-        ]
-        tables = [slices[key] for key in sorted(slices)] or [pa.schema(plain).empty_table()]
+        tables = [slices[key] for key in sorted(slices)] or [empty_table(table)]
         return pa.concat_tables(tables).replace_schema_metadata()
 
     @cached_property
@@ -138,6 +157,17 @@ class Run:
             writer.writerow(self.summary.column_names)
             for batch in self.summary.to_batches(1 << 14):
                 writer.writerows(zip(*(map(_field, c.to_pylist()) for c in batch), strict=True))
+
+    def __str__(self) -> str:
+        counts = self.parameters["replications"].to_pylist()
+        lines = [f"{self.path}: {len(counts):,} cells, {sum(counts):,} replications"]
+        if not self.complete:
+            lines.append("incomplete: run each unfinished study again")
+        if self.imprecise:
+            shown = ", ".join(self.imprecise[:5]) + ", ..." * (len(self.imprecise) > 5)
+            count = len(self.imprecise)
+            lines.append(f"{count:,} reached max_replications before the precision target: {shown}")
+        return "\n".join(lines)
 
     def __repr__(self) -> str:
         state = "" if self.complete else ", incomplete"

@@ -4,7 +4,7 @@ import threading
 from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 from uuid import uuid4
@@ -114,11 +114,19 @@ class Cluster(Runner):
     def waited(self, future: Any) -> bool:
         from distributed import wait
 
-        try:
+        with suppress(TimeoutError, CancelledError):
             wait(future, timeout=10 * _POLL_SECONDS)
-        except TimeoutError:
-            return False
-        return True
+        return future.done()
+
+    def collect(self, future: Any) -> dict[str, pa.Buffer]:
+        from distributed import KilledWorker
+
+        try:
+            return future.result()
+        except (CancelledError, KilledWorker) as error:
+            raise ConnectionError(
+                f"the cluster lost a batch. Finished work is kept; run again to continue. {error}"
+            ) from None
 
 
 @contextmanager

@@ -1,12 +1,12 @@
 """Find what a folder lacks, and cut it into batches of bounded time and memory."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import pairwise
 
-from rmab_fast.inference.t_tests import TTest
 from rmab_fast.native.state import LANES
 from rmab_fast.study.cell import Cell
+from rmab_fast.study.precision import next_look
 from rmab_fast.study.work import Task
 
 Held = dict[tuple[str, str, str], list[range]]
@@ -19,24 +19,29 @@ _METHOD_COST = 50  # a guess at the pulls' worth of work that a pull costs any m
 
 def _work(cell: Cell, tables: frozenset[str]) -> float:
     """Of one replication."""
-    analysed = len(tables & {"summary", "comparisons"})
-    slow = sum(not isinstance(method, TTest) for method in cell.analysis.methods)
-    return cell.design.horizon * (1 + ("comparisons" in tables) + analysed * slow * _METHOD_COST)
+    analysis = len(tables & {"summary", "comparisons"}) * cell.slow_methods * _METHOD_COST
+    return cell.design.horizon * (1 + ("comparisons" in tables) + analysis)
 
 
-def kept_numbers(cell: Cell, tables: Iterable[str]) -> int:
+def _kept(cell: Cell, tables: frozenset[str]) -> int:
     """How many numbers of one replication are written, at most."""
     arms, design = len(cell.arms), cell.design
     sizes = {"replications": 3 * arms + 2, "traces": design.horizon * (1 + arms * design.allots)}
     return sum(sizes.get(table, 0) for table in tables)
 
 
-def _numbers(cell: Cell, tables: frozenset[str]) -> int:
-    """How many numbers of one replication are in memory at once, roughly."""
-    arms, analysis = len(cell.arms), cell.analysis
-    answers = len(analysis.methods) * (arms + len(analysis.contrasts or ()))
-    measures = (8 * arms + 4 * answers) * (3 if "comparisons" in tables else 1)
-    return kept_numbers(cell, tables) + measures + 2 * arms * len(cell.checkpoints)
+def _measured(cell: Cell, tables: frozenset[str]) -> int:
+    """How many numbers one replication's measures hold, roughly. A tally has four times that."""
+    summary = cell.analysis.numbers(len(cell.arms)) * (3 if "comparisons" in tables else 1)
+    return summary + 2 * len(cell.arms) * len(cell.checkpoints)
+
+
+def first_goal(cell: Cell, held: Held) -> int:
+    """The replications to reach before any precision target is next checked."""
+    spans = held.get(("summary", cell.id, cell.views["summary"]), [])
+    reached = max((span.stop - cell.start for span in spans), default=0)
+    resumed = cell.precision and reached > cell.replications
+    return next_look(reached, cell.precision) if resumed else cell.replications
 
 
 def missing(cell: Cell, replications: int, held: Held) -> Iterator[Task]:
@@ -62,23 +67,24 @@ def _joined(spans: list[range]) -> list[range]:
     return joined
 
 
-def batches(tasks: list[Task], workers: int, numbers: int = _NUMBERS) -> Iterator[list[Task]]:
+def batches(tasks: list[Task], workers: int) -> Iterator[list[Task]]:
     """Big tasks are split and small ones joined. Batches shrink at the end, so all end together."""
     left = sum(task.work + _TASK_WORK for task in tasks)
     narrowest = min(LANES, math.ceil(sum(len(task.rows) for task in tasks) / workers))
+    numbers = max(min(_NUMBERS, 4 * _NUMBERS // workers), _NUMBERS // 8)
     batch: list[Task] = []
     work = kept = 0.0
     for cell, rows, tables, whole in tasks:
-        each, room = whole / len(rows), max(numbers // _numbers(cell, tables), 1)
-        left -= _TASK_WORK
-        work += _TASK_WORK
+        each, written, measured = whole / len(rows), _kept(cell, tables), _measured(cell, tables)
+        room = max(numbers // (written + measured), 1)
+        left, work, kept = left - _TASK_WORK, work + _TASK_WORK, kept + 4 * measured
         while rows:
             budget = min(max((left + work) / (3 * workers), _LEAST_WORK), _MOST_WORK)
             size = min(max(int(budget / each), narrowest), room)
             size = math.ceil(len(rows) / math.ceil(len(rows) / size))
             batch.append(Task(cell, rows[:size], tables, size * each))
             rows, left, work = rows[size:], left - size * each, work + size * each
-            kept += size * kept_numbers(cell, tables)
+            kept += size * written
             if 2 * work > budget or 2 * kept > numbers:
                 yield batch
                 batch, work, kept = [], 0.0, 0.0

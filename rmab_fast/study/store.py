@@ -4,13 +4,14 @@ import json
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
+from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -48,14 +49,23 @@ def provenance() -> dict[str, Any]:
     return {"format": _FORMAT, **stamps, "versions": versions}
 
 
-def encoded(tables: Any, schema: pa.Schema, pieces: Any = (), **options: Any) -> pa.Buffer:
-    """A Parquet file's bytes. It has no Arrow schema, so every reader sees the same types."""
-    sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, schema, store_schema=False, **options) as writer:
-        for table in tables:
+def write_parquet(
+    sink: Any, tables: Iterable[pa.Table], pieces: Sequence[Piece] = (), **options: Any
+) -> None:
+    """Write one or more tables. No Arrow schema is stored, so every reader sees the same types."""
+    tables = iter(tables)
+    first = next(tables)
+    with pq.ParquetWriter(sink, first.schema, store_schema=False, **options) as writer:
+        for table in chain([first], tables):
             writer.write_table(table)
         notes = {"rmab_fast": provenance(), "rmab_fast.pieces": pieces}
         writer.add_key_value_metadata({key: to_json(value) for key, value in notes.items()})
+
+
+def encoded(tables: Iterable[pa.Table], pieces: Sequence[Piece], **options: Any) -> pa.Buffer:
+    """The bytes of a part."""
+    sink = pa.BufferOutputStream()
+    write_parquet(sink, tables, pieces, **options)
     return sink.getvalue()
 
 
@@ -118,24 +128,28 @@ class Store:
             empty: dict[str, Any] = {name: {} for name in ("studies", "shared", "cells")}
             yield self.manifest() or provenance() | empty
 
-    def replace(self, name: str, content: Any) -> None:
-        """Write a file whole. It takes its name only once it is on the disk."""
+    @contextmanager
+    def replacing(self, name: str) -> Iterator[BinaryIO]:
+        """A file to write. It takes its name only once it is whole and on the disk."""
         partial, path = self.path / _PARTIAL, self.path / name
         try:
-            with partial.open("wb") as file:
-                file.write(content)
+            partial.unlink(missing_ok=True)  # left by a kill
+            with partial.open("xb") as file:
+                yield file
                 file.flush()
                 os.fsync(file.fileno())
             path.parent.mkdir(exist_ok=True)
             partial.replace(path)
         except OSError as error:
             advice = "Finished work is kept; run again to continue"
-            raise OSError(error.errno, f"cannot write {path}: {error.strerror}. {advice}") from None
+            reason = error.strerror or error
+            raise OSError(error.errno, f"cannot write {path}: {reason}. {advice}") from None
         finally:
             partial.unlink(missing_ok=True)
 
     def save(self, manifest: dict[str, Any]) -> None:
-        self.replace(_MANIFEST, to_json(manifest).encode())
+        with self.replacing(_MANIFEST) as file:
+            file.write(to_json(manifest).encode())
 
     def parts(self, folder: str) -> list[Path]:
         return sorted((self.path / folder).glob("[0-9]" * 8 + ".parquet"))
@@ -148,7 +162,8 @@ class Store:
         if self._next is None:
             self._next = 1 + max((int(Path(name).stem) for name in self.part_names()), default=0)
         for folder in sorted(files, key=PARTS.index):
-            self.replace(f"{folder}/{self._next:08}.parquet", files[folder])
+            with self.replacing(f"{folder}/{self._next:08}.parquet") as file:
+                file.write(files[folder])
         self._next += 1
 
     def held(self) -> dict[tuple[str, str, str], list[range]]:

@@ -1,7 +1,6 @@
 """`sweep`: compute what a folder lacks of a study."""
 
 from collections.abc import Mapping
-from contextlib import closing
 from os import PathLike
 from typing import Any
 
@@ -9,15 +8,17 @@ from rmab_fast.engine.replications import Replications
 from rmab_fast.engine.run import Progress
 from rmab_fast.errors import InputError
 from rmab_fast.model.spec import Count, validated
+from rmab_fast.simulation import default_checkpoints
 from rmab_fast.study.cell import Cell, shared_digest
 from rmab_fast.study.derived import TABLES, Derived
+from rmab_fast.study.filling import fill
+from rmab_fast.study.forecast import Forecast, check_room, try_out
 from rmab_fast.study.grid import Study
-from rmab_fast.study.precision import next_look
 from rmab_fast.study.run import Run
-from rmab_fast.study.runners import Runner, runner
-from rmab_fast.study.schedule import Held, batches, missing
-from rmab_fast.study.store import Store, encoded, provenance
-from rmab_fast.study.tallies import Totals, finished
+from rmab_fast.study.runners import runner
+from rmab_fast.study.schedule import Held
+from rmab_fast.study.store import Store, provenance, write_parquet
+from rmab_fast.study.tallies import Totals
 
 StudyLike = Study | Mapping[str, Any] | str | PathLike[str]
 
@@ -45,23 +46,33 @@ def sweep(
     """
     study, store = as_study(study), Store(out)
     threads = validated("threads", threads, Count | None)
+    progress = progress or (lambda share: None)
     fingerprint, manifest = study.fingerprint(), store.manifest()
-    if manifest and manifest["latest"] == fingerprint and _intact(store, manifest):
-        return Run(store, manifest)
-    cells = study.cells()
-    with runner(client, threads) as workers, store.writing() as manifest:
-        held, totals = store.held(), Totals(store)
-        _enter(manifest, study.name, cells, held)
-        store.save(manifest)
-        imprecise = _compute(cells, store, held, totals, workers, progress or (lambda share: None))
-        derived = Derived(manifest, totals)
-        for name in TABLES:
-            table = derived.table(name)
-            store.replace(f"{name}.parquet", encoded([table], table.schema))
-        manifest["studies"][study.name] |= {"finished": True, "imprecise": imprecise}
-        manifest |= {"latest": fingerprint, "parts": store.part_names()}
-        store.save(manifest)
+    if not (manifest and manifest["latest"] == fingerprint and _intact(store, manifest)):
+        cells = study.cells()
+        try_out(cells)
+        check_room(cells, store)
+        with runner(client, threads) as workers, store.writing() as manifest:
+            held, totals = store.held(), Totals()
+            _enter(manifest, study.name, cells, held)
+            store.save(manifest)
+            imprecise = fill(store, cells, held, totals, workers, progress)
+            derived = Derived(manifest, totals.update(store.parts("tallies")))
+            for table in TABLES:
+                with store.replacing(f"{table}.parquet") as file:
+                    write_parquet(file, derived.chunks(table))
+            manifest["studies"][study.name] |= {"finished": True, "imprecise": imprecise}
+            manifest |= {"latest": fingerprint, "parts": store.part_names()}
+            store.save(manifest)
+    progress(1.0)
     return Run(store, manifest)
+
+
+def dry_run(study: StudyLike, out: str | PathLike[str] | None = None) -> Forecast:
+    """Check a study, and say what `sweep` would compute and store. Nothing is written."""
+    cells, store = as_study(study).cells(), None if out is None else Store(out)
+    try_out(cells)
+    return Forecast.of(cells, store.held() if store and store.manifest() else {})
 
 
 def _intact(store: Store, manifest: dict[str, Any]) -> bool:
@@ -80,56 +91,17 @@ def _enter(manifest: dict[str, Any], name: str, cells: list[Cell], held: Held) -
     manifest |= provenance() | {"cells": others | records, "latest": None, "parts": []}
 
 
-def first_goal(cell: Cell, held: Held) -> int:
-    """The replications to reach before any precision target is next checked."""
-    if not cell.precision:
-        return cell.replications
-    cap = max(target.max_replications for target in cell.precision)
-    spans = held.get(("summary", cell.id, cell.views["summary"]), [])
-    reached = max((span.stop - cell.start for span in spans), default=0)
-    return min(cell.replications if reached <= cell.replications else next_look(reached), cap)
-
-
-def _compute(
-    cells: list[Cell], store: Store, held: Held, totals: Totals, workers: Runner, progress: Progress
-) -> list[str]:
-    """Fill the store, in rounds if there are precision targets. Gives the cells that missed one."""
-    by_id, imprecise = {cell.id: cell for cell in cells}, set()
-    goals = {cell.id: first_goal(cell, held) for cell in cells}
-    while goals:
-        tasks = [task for name, goal in goals.items() for task in missing(by_id[name], goal, held)]
-        total = sum(task.work for task in tasks)
-        with closing(workers.results(batches(tasks, workers.workers()))) as results:
-            for done, parts in results:
-                if parts:
-                    store.add(parts)
-                progress(min(done / total, 1.0))
-        for cell, rows, tables, _ in tasks if any(cell.precision for cell in cells) else ():
-            for table in tables:
-                held[table, cell.id, cell.views[table]].append(rows)
-        views = {name: by_id[name].views["summary"] for name in goals if by_id[name].precision}
-        raised = {}
-        for sheet in finished(totals.of("summary", views)):
-            for name, *metrics in zip(sheet.cells, *sheet[2:], strict=True):
-                unmet = [t for t in by_id[name].precision if not t.met(sheet.keys, *metrics)]
-                cap = max((target.max_replications for target in unmet), default=0)
-                if cap > goals[name]:
-                    raised[name] = min(next_look(goals[name] + 1), cap)
-                elif unmet:
-                    imprecise.add(name)
-        goals = {name: raised[name] for name in goals if name in raised}
-    return [name for name in by_id if name in imprecise]
-
-
 def save_result(result: Replications, path: str | PathLike[str], **analysis: Any) -> Run:
     """Store a result as a one-cell run. It is simulated again, a chunk at a time."""
+    rounds = tuple(result.checkpoints.tolist())
+    usual = default_checkpoints(len(result.arms), result.design.horizon)
     study = Study(
         arms=result.arms,
         design=result.design,
         seed=result.seed,
         start=result.start,
         replications=len(result),
-        checkpoints=result.checkpoints.tolist() if len(result.checkpoints) > 1 else None,
+        checkpoints=rounds if len(rounds) > 1 else usual,
         traces=result.arm_trace is not None,
         **analysis,
     )

@@ -4,16 +4,18 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
 
+from rmab_fast.errors import InputError
 from rmab_fast.inference import tally
 from rmab_fast.inference.sums import Array, accumulated, added, terms
 from rmab_fast.inference.tally import Difference, Form, Key, Measure, Tally
 from rmab_fast.study.cell import to_json
-from rmab_fast.study.store import Piece, Store, encoded, opened, pieces_of
+from rmab_fast.study.store import Piece, encoded, opened, pieces_of
 
 _SCHEMA = pa.schema([("layout", pa.string()), ("sums", pa.list_(pa.float64()))])
 
@@ -42,20 +44,28 @@ class TallyRows:
         self.pieces: list[Piece] = []
         self._layouts: list[str] = []
         self._sums: list[Array] = []
+        self._open: dict[tuple[Any, ...], int] = {}  # the row that a next stretch would continue
 
     def add(self, piece: Piece, measures: Iterable[Measure]) -> None:
         shapes, sums = [], []
         for keys, form, values in measures:
             shapes.append((form, len(values), tuple(keys)))
             sums.append(accumulated(values))
-        self.pieces.append(piece)
-        self._layouts.append(_layout(tuple(shapes)))
-        self._sums.append(np.concatenate(sums, axis=None))
+        new = np.concatenate(sums, axis=None).reshape(-1, 2)
+        row = self._open.pop((*piece[:3], piece.start), len(self.pieces))
+        if row < len(self.pieces):
+            self.pieces[row] = self.pieces[row]._replace(stop=piece.stop)
+            self._sums[row] = added(self._sums[row], new)
+        else:
+            self.pieces.append(piece)
+            self._layouts.append(_layout(tuple(shapes)))
+            self._sums.append(new)
+        self._open[*piece[:3], piece.stop] = row
 
     def encode(self) -> pa.Buffer:
-        table = pa.table([self._layouts, self._sums], schema=_SCHEMA)
+        table = pa.table([self._layouts, [sums.ravel() for sums in self._sums]], schema=_SCHEMA)
         options = {"use_dictionary": ["layout"], "write_statistics": False}
-        return encoded([table], _SCHEMA, self.pieces, **options)
+        return encoded([table], self.pieces, **options)
 
 
 class Total(NamedTuple):
@@ -69,18 +79,20 @@ class Total(NamedTuple):
 class Totals:
     """The stored tallies, merged by (table, cell, view). Each part is read once."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._read: set[str] = set()
+    def __init__(self) -> None:
+        self._read: set[Path] = set()
         self._totals: dict[tuple[str, str, str], Total] = {}
+
+    def update(self, parts: Iterable[Path]) -> Self:
+        for path in parts:
+            if path not in self._read:
+                with opened(path, read_dictionary=["layout"]) as file:
+                    self._merge(pieces_of(file), file.read(use_threads=False))
+                self._read.add(path)
+        return self
 
     def of(self, table: str, views: Mapping[str, str]) -> dict[str, Total]:
         """The totals of those cells that have any, given each cell's view."""
-        for path in self._store.parts("tallies"):
-            if path.name not in self._read:
-                with opened(path, read_dictionary=["layout"]) as file:
-                    self._merge(pieces_of(file), file.read(use_threads=False))
-                self._read.add(path.name)
         found = {cell: self._totals.get((table, cell, view)) for cell, view in views.items()}
         return {cell: total for cell, total in found.items() if total}
 
@@ -91,6 +103,11 @@ class Totals:
         for row, (piece, index) in enumerate(zip(pieces, layouts.indices.to_pylist(), strict=True)):
             count, new = piece.stop - piece.start, values[ends[row] : ends[row + 1]]
             if old := self._totals.get(piece[:3]):
+                if old.layout != texts[index]:
+                    raise InputError(
+                        f"the tallies of cell {piece.cell} were made by different versions of its "
+                        "methods: move the folder `tallies` away, then sweep again"
+                    )
                 count, new = count + old.replications, added(old.sums, new)
             self._totals[piece[:3]] = Total(texts[index], count, new)
 
