@@ -69,13 +69,9 @@ def test_two_threads(measure, report, case):
 def test_through_the_command(measure, report, case):
     """The command's time includes starting Python, the metrics and printing."""
     case = case._replace(replications=50_000)
-    flags = {
-        "arms": case.family,
-        "means": ",".join(map(str, case.means)),
-        **{
-            name: getattr(case, name)
-            for name in ("policy", "randomizer", "horizon", "replications")
-        },
+    flags = {"arms": f"{case.family}:{','.join(map(str, case.means))}"}
+    flags |= {
+        name: getattr(case, name) for name in ("policy", "randomizer", "horizon", "replications")
     }
     command = [
         sys.executable,

@@ -92,10 +92,10 @@ def test_nothing_goes_out_of_bounds(python):
 def test_pausing_changes_nothing(monkeypatch, policy):
     arms, design = rf.Bernoulli([0.6, 0.5, 0.4]), rf.Design(policy, rf.WaterFilling(), horizon=3000)
     whole, shares = rf.simulate(arms, design, replications=40, seed=1), []
-    monkeypatch.setattr(kernel, "_FIRST_BUDGET", 1)
-    monkeypatch.setattr(kernel, "_SLICE_SECONDS", 0)
+    monkeypatch.setattr(kernel, "_NO_LIMIT", 3000)
+    monkeypatch.setattr(kernel, "_SMALL_JOB", 1)
     assert_same(whole, rf.simulate(arms, design, replications=40, seed=1, progress=shares.append))
-    assert len(shares) > 100
+    assert len(shares) > 20
     assert shares == sorted(shares)
     assert shares[-1] == 1
 

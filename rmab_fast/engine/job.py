@@ -30,6 +30,7 @@ class Job(NamedTuple):
     inputs: dict[str, np.ndarray]
     counts_privately: bool
     drops_arms: bool
+    cheap_rounds: bool  # none integrates, or runs a user's code
 
 
 def _four(values: tuple[float, ...]) -> tuple[float, ...]:
@@ -112,4 +113,6 @@ def plan(arms: Arms, design: Design, skip: bool = True, allots: bool = False) ->
     }
     select = allot if allots else selector(rule, hooks)
     private = isinstance(randomizer, PrivateCounter)
-    return Job(select, routines, settings, traits, inputs, private, bool(stop and stop.drops_arms))
+    drops = bool(stop and stop.drops_arms)
+    cheap = not (allots or isinstance(stop, PosteriorStop) or rule.fingerprint)
+    return Job(select, routines, settings, traits, inputs, private, drops, cheap)

@@ -4,10 +4,9 @@ import ctypes
 import multiprocessing
 import os
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,8 @@ from rmab_fast.native.routine import Routine, jit
 from rmab_fast.native.state import BLOCK_TYPE
 
 _SLICE_SECONDS = 0.1  # Ctrl-C waits for compiled code to return
-_FIRST_BUDGET = 1 << 21
+_SMALL_JOB = 1 << 22  # lane-arm-rounds, a few milliseconds: not worth starting a timer for
+_NO_LIMIT = 1 << 62
 
 
 @cache
@@ -34,10 +34,12 @@ def kernel(select: Routine) -> Any:
     return jit(run_blocks, numba.void(BLOCK_TYPE[::1], numba.int64), parallel=True)
 
 
-def _run_serially(select: Routine, blocks: np.ndarray, budget: int) -> None:
-    """The same loop without Numba's thread pool. ctypes releases the GIL."""
+@cache
+def _serial_kernel(select: Routine) -> Callable[[np.ndarray, int], None]:
+    """The same loop for one block, without Numba's thread pool. ctypes releases the GIL."""
     call = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)(advance.address)
-    call(blocks.ctypes.data, select.address, budget)
+    address = select.address
+    return lambda blocks, budget: call(blocks.ctypes.data, address, budget)
 
 
 # One caller at a time has Numba's pool: a second would abort the process under the workqueue
@@ -66,26 +68,35 @@ def available_threads() -> int:
     return numba.config.NUMBA_NUM_THREADS
 
 
+def _run_timed(run: Callable[[int], None], pause: np.ndarray) -> None:
+    timer = threading.Timer(_SLICE_SECONDS, pause.fill, (1,))
+    timer.start()
+    try:
+        run(_NO_LIMIT)
+    finally:
+        timer.cancel()
+        timer.join()
+        pause.fill(0)
+
+
 def run_to_end(
     select: Routine,
     make_blocks: Callable[[int], np.ndarray],
     threads: int,
+    pause: np.ndarray,
+    cheap_rounds: bool,
     after_slice: Callable[[np.ndarray], None],
 ) -> None:
-    """Run a block on each thread, in slices, until no work is left."""
+    """Run a block on each thread until no work is left, in slices that end when `pause` is set."""
     parallel = threads > 1 and _pool.acquire(blocking=False)
     try:
         blocks = make_blocks(threads if parallel else 1)
-        budget = _FIRST_BUDGET
+        run = partial(kernel(select) if parallel else _serial_kernel(select), blocks)
+        if cheap_rounds:
+            run(_SMALL_JOB)
+            after_slice(blocks)
         while not blocks["finished"].all():
-            run = kernel(select) if parallel else None
-            began = time.perf_counter()
-            if run:
-                run(blocks, budget)
-            else:
-                _run_serially(select, blocks, budget)
-            growth = _SLICE_SECONDS / (time.perf_counter() - began + 1e-9)
-            budget = max(int(budget * min(growth, 16)), 1)
+            _run_timed(run, pause)
             after_slice(blocks)
     finally:
         if parallel:

@@ -30,9 +30,9 @@ _INTEGER = types.int64
 
 @routine(signature(_INTEGER, _INTEGER))
 def advance(block: Block, select: int, budget: int) -> None:
-    """Work until the queue is empty or about `budget` lane-arm-rounds are spent."""
+    """Work until the queue is empty, a pause is asked for, or `budget` lane-arm-rounds pass."""
     block.select, breadth = select, len(arms_of(block)) + 4
-    while budget > 0 and not block.fault:
+    while budget > 0 and not (block.fault or _queue(block)[1]):
         if block.live == 0:
             _take_replications(block)
             if block.finished:
@@ -40,7 +40,7 @@ def advance(block: Block, select: int, budget: int) -> None:
         if block.alone < block.live:
             _play_alone(block, block.alone)
             block.alone += 1
-            budget -= 4 * (block.review - block.t)
+            budget -= (block.review - block.t) * breadth // 4
             continue
         if block.racing:
             _play_together(block, _FIRST, np.uint64(block.racing), block.t + 1)

@@ -86,7 +86,7 @@ def run(
     replications, count = len(arrays["chosen"]), len(job.traits)
     for name in {"propensities", "explored", "scores"} & set(arrays):
         arrays[name].fill(0 if name == "explored" else np.nan)  # for rounds with nothing to write
-    queue = np.zeros(1, np.int64)
+    queue = np.zeros(2, np.int64)
     scratch = []  # blocks hold only addresses
 
     def make_blocks(workers: int) -> np.ndarray:
@@ -128,4 +128,4 @@ def run(
             progress((min(queue[0], replications) - unplayed) / replications)
 
     workers = min(threads or math.inf, available_threads(), replications)
-    run_to_end(job.select, make_blocks, int(workers), after_slice)
+    run_to_end(job.select, make_blocks, int(workers), queue[1:], job.cheap_rounds, after_slice)

@@ -68,7 +68,7 @@ EDIT = np.dtype([("arm", "i8"), ("index", "i8"), ("reward", "f8")], align=True)
 
 ARRAYS: dict[str, tuple[Any, int]] = {
     "arms": (ARM, 1),
-    "queue": ("i8", 1),  # the next replication that no block has taken
+    "queue": ("i8", 1),  # the next replication that no block has taken, and whether to pause
     "table": ("f8", 1),
     "checkpoints": ("i8", 1),
     "looks": ("i8", 1),

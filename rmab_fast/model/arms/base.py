@@ -1,0 +1,139 @@
+"""What all arms share."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from rmab_fast.errors import InputError, unknown
+from rmab_fast.model.drift import Drift
+from rmab_fast.model.spec import (
+    MAX_ARMS,
+    Spec,
+)
+from rmab_fast.native.routine import inline
+from rmab_fast.native.state import TRAIT
+
+Family = Literal["gaussian", "bernoulli", "poisson", "exponential"]
+ARM_COUNT = Field(min_length=1, max_length=MAX_ARMS)
+
+
+class Known(NamedTuple):
+    """What a design may learn of the arms. A log tells less than true arms do."""
+
+    arms: int
+    family: Family | None = None
+    sds: tuple[float, ...] | None = None
+    support: tuple[float, float] = (-math.inf, math.inf)
+    sub_gaussian: tuple[float, ...] | None = None
+
+
+class Law(NamedTuple):
+    """The traits of one arm that place its rewards, as values that stay in registers."""
+
+    level: float
+    scale: float
+    start: int
+    size: int
+
+
+class Sampler(NamedTuple):
+    """A reward is `place(law, table, word, variate(word, second_word, shape), index)`.
+
+    `variate` is the costly part and the same for every arm, so it runs as SIMD code. `place`
+    gives the reward as an offset from the arm's origin.
+    """
+
+    variate: Callable[..., Any]
+    place: Callable[..., float]
+    two_words: bool = False
+
+
+@inline
+def no_variate(word: Any, second_word: Any, shape: float) -> float:
+    return 0.0
+
+
+class Arms(Spec, abstract=True):
+    """The world: K reward distributions, optionally with `names`."""
+
+    names: tuple[str, ...] | None = dataclasses.field(default=None, kw_only=True)
+
+    sampler: ClassVar[Sampler]
+
+    if TYPE_CHECKING:
+
+        @property
+        def means(self) -> tuple[float, ...]: ...
+
+        @property
+        def drift(self) -> Drift | None: ...
+
+    else:
+        drift = None
+
+    def __len__(self) -> int:
+        return len(self.means)
+
+    def _check(self) -> None:
+        names = self.names
+        if names is not None and not len(names) == len(set(names)) == len(self):
+            raise InputError(f"names = {names}: should be {len(self)} different names, one an arm")
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The names, or else the indices as text."""
+        return self.names or tuple(map(str, range(len(self))))
+
+    def index(self, arm: int | str) -> int:
+        """The index of an arm given by index or name."""
+        if str(arm) not in self.labels and not (isinstance(arm, int) and 0 <= arm < len(self)):
+            raise unknown("arm", arm, self.labels)
+        return arm if isinstance(arm, int) and arm < len(self) else self.labels.index(str(arm))
+
+    @property
+    def family(self) -> Family:
+        """The likelihood that a policy assumes unless told otherwise."""
+        return "gaussian"
+
+    @property
+    def sds(self) -> tuple[float, ...]:
+        """Each arm's true standard deviation."""
+        raise NotImplementedError
+
+    @property
+    def support(self) -> tuple[float, float]:
+        """Bounds on every reward."""
+        return -math.inf, math.inf
+
+    @property
+    def sub_gaussian(self) -> tuple[float, ...] | None:
+        """Each arm's sub-Gaussian scale, if it has one: by Hoeffding's lemma, half its range."""
+        low, high = self.support
+        return ((high - low) / 2,) * len(self) if math.isfinite(high - low) else None
+
+    @property
+    def known(self) -> Known:
+        return Known(len(self), self.family, self.sds, self.support, self.sub_gaussian)
+
+    @property
+    def shape(self) -> float:
+        """The sampler's one setting that all arms share."""
+        return 0.0
+
+    def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        """The traits and the table that the sampler reads."""
+        traits = np.zeros(len(self), TRAIT)
+        traits["level"] = self.means
+        return traits, np.empty(0)
+
+
+def tabled(columns: list[NDArray], origin: float = 0.0) -> tuple[NDArray[Any], NDArray]:
+    traits = np.zeros(len(columns), TRAIT)
+    traits["origin"], traits["size"] = origin, [len(column) for column in columns]
+    traits["start"] = np.cumsum(traits["size"]) - traits["size"]
+    return traits, np.concatenate(columns) - origin

@@ -1,0 +1,75 @@
+"""Arms made from numbers that the user gives."""
+
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from rmab_fast.model.arms.base import ARM_COUNT, Arms, Family, Law, Sampler, no_variate, tabled
+from rmab_fast.model.spec import Real
+from rmab_fast.native.routine import inline
+from rmab_fast.random.variates import uniform
+
+_Values = Annotated[tuple[Real, ...], Field(min_length=1)]
+
+
+class _Data(Arms, abstract=True):
+    """Each arm's true mean is that of its numbers."""
+
+    rewards: Annotated[tuple[_Values, ...], ARM_COUNT]
+
+    @cached_property
+    def _columns(self) -> list[NDArray[np.float64]]:
+        return [np.array(values) for values in self.rewards]
+
+    @cached_property
+    def means(self) -> tuple[float, ...]:
+        return tuple(float(column.mean()) for column in self._columns)
+
+    @cached_property
+    def sds(self) -> tuple[float, ...]:
+        return tuple(float(column.std()) for column in self._columns)
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        return min(map(min, self.rewards)), max(map(max, self.rewards))
+
+    @property
+    def family(self) -> Family:
+        binary = all(np.isin(column, (0, 1)).all() for column in self._columns)
+        return "bernoulli" if binary else "gaussian"
+
+    def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        return lay_out(self._columns)
+
+
+def lay_out(columns: list[NDArray[np.float64]]) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """Traits and table for given rewards. One origin serves all arms, so that ties stay ties."""
+    values = np.concatenate(columns)
+    known = values[~np.isnan(values)]
+    far_from_zero = known.size and np.ptp(known) < 1e-3 * np.abs(known).min()
+    return tabled(columns, float(known[0]) if far_from_zero else 0.0)
+
+
+@inline
+def _any_entry(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
+    return table[np.uint64(law.start + np.int64(uniform(word) * law.size))]
+
+
+class Resample(_Data):
+    """Rewards drawn with replacement from pilot data: `rewards[k]` holds arm k's values."""
+
+    sampler = Sampler(no_variate, _any_entry)
+
+
+@inline
+def _next_entry(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
+    return table[np.uint64(law.start + index)] if index < law.size else np.nan
+
+
+class RewardTable(_Data):
+    """Fixed rewards: in every replication the i-th pull of arm k gives `rewards[k][i]`."""
+
+    sampler = Sampler(no_variate, _next_entry)

@@ -1,0 +1,197 @@
+"""Arms from named families, each beside the compiled lines that draw from it."""
+
+import dataclasses
+import math
+from typing import Annotated, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from rmab_fast.model.arms.base import ARM_COUNT, Arms, Family, Law, Sampler, no_variate, tabled
+from rmab_fast.model.drift import Drift
+from rmab_fast.model.spec import (
+    PerArm,
+    Positive,
+    Probability,
+    Real,
+    per_arm,
+    validated,
+)
+from rmab_fast.native.routine import inline
+from rmab_fast.native.state import TRAIT
+from rmab_fast.random.variates import exponential, normal, student_t, uniform
+
+
+@inline
+def _shift_and_scale(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
+    return law.level + law.scale * variate
+
+
+class _Drifting(Arms, abstract=True):
+    """Arms whose means may drift."""
+
+    drift: Drift | None = dataclasses.field(default=None, kw_only=True)
+
+    def _check(self) -> None:
+        super()._check()
+        for means in self.drift.later_means() if self.drift else ():
+            validated("drift means", means, self.settings()["means"][1])
+            per_arm("drift means", means, len(self))
+
+
+def _centred(means: tuple[float, ...], scales: tuple[float, ...]) -> tuple[NDArray[Any], NDArray]:
+    traits = np.zeros(len(means), TRAIT)
+    traits["origin"], traits["scale"] = means, scales
+    return traits, np.empty(0)
+
+
+@inline
+def _normal(word: Any, second_word: Any, shape: float) -> Any:
+    return normal(word)
+
+
+class Gaussian(_Drifting):
+    """Normal rewards, with one `sd` or one for each arm."""
+
+    means: Annotated[tuple[Real, ...], ARM_COUNT]
+    sd: PerArm = 1.0
+
+    sampler = Sampler(_normal, _shift_and_scale)
+
+    def _check(self) -> None:
+        super()._check()
+        per_arm("Gaussian.sd", self.sd, len(self))
+
+    @property
+    def sds(self) -> tuple[float, ...]:
+        return per_arm("Gaussian.sd", self.sd, len(self))
+
+    @property
+    def sub_gaussian(self) -> tuple[float, ...]:
+        return self.sds
+
+    def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        return _centred(self.means, self.sds)
+
+
+class StudentT(_Drifting):
+    """Heavy-tailed rewards: mean + `scale` × Student's t on `df` degrees of freedom."""
+
+    means: Annotated[tuple[Real, ...], ARM_COUNT]
+    df: Annotated[Real, Field(gt=1)]
+    scale: PerArm = 1.0
+
+    sampler = Sampler(student_t, _shift_and_scale, two_words=True)
+
+    def _check(self) -> None:
+        super()._check()
+        per_arm("StudentT.scale", self.scale, len(self))
+
+    @property
+    def shape(self) -> float:
+        return self.df
+
+    @property
+    def sds(self) -> tuple[float, ...]:
+        factor = math.sqrt(self.df / (self.df - 2)) if self.df > 2 else math.inf
+        return tuple(factor * scale for scale in per_arm("StudentT.scale", self.scale, len(self)))
+
+    def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        return _centred(self.means, per_arm("StudentT.scale", self.scale, len(self)))
+
+
+@inline
+def _success(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
+    return np.float64(uniform(word) < law.level)
+
+
+class Bernoulli(_Drifting):
+    """Rewards of 1 with the probabilities in `means`, and otherwise 0."""
+
+    means: Annotated[tuple[Probability, ...], ARM_COUNT]
+
+    sampler = Sampler(no_variate, _success)
+
+    @property
+    def family(self) -> Family:
+        return "bernoulli"
+
+    @property
+    def sds(self) -> tuple[float, ...]:
+        return tuple(math.sqrt(p * (1 - p)) for p in self.means)
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, 1.0
+
+
+@inline
+def _exponential(word: Any, second_word: Any, shape: float) -> Any:
+    return exponential(word)
+
+
+@inline
+def _stretch(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
+    return law.level * variate
+
+
+class Exponential(_Drifting):
+    """Exponential rewards with these means."""
+
+    means: Annotated[tuple[Positive, ...], ARM_COUNT]
+
+    sampler = Sampler(_exponential, _stretch)
+
+    @property
+    def family(self) -> Family:
+        return "exponential"
+
+    @property
+    def sds(self) -> tuple[float, ...]:
+        return self.means
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+
+@inline
+def _invert_cdf(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
+    """Bisect the arm's distribution function, whose first entry is that of the count `scale`."""
+    u, below, size = uniform(word), 0, law.size
+    while size > 1:
+        half = size >> 1
+        below += half * (table[np.uint64(law.start + below + half - 1)] < u)
+        size -= half
+    return law.scale + below
+
+
+class Poisson(Arms):
+    """Poisson counts with these means."""
+
+    means: Annotated[tuple[Annotated[Positive, Field(le=1e6)], ...], ARM_COUNT]
+
+    sampler = Sampler(no_variate, _invert_cdf)
+
+    @property
+    def family(self) -> Family:
+        return "poisson"
+
+    @property
+    def sds(self) -> tuple[float, ...]:
+        return tuple(map(math.sqrt, self.means))
+
+    @property
+    def support(self) -> tuple[float, float]:
+        return 0.0, math.inf
+
+    def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
+        from scipy.special import pdtr
+
+        # Beyond these counts lies less probability than one 32-bit word holds.
+        reach = [(mean, 7 * math.sqrt(mean) + 10) for mean in self.means]
+        counts = [np.arange(max(int(mean - far), 0), int(mean + far)) for mean, far in reach]
+        traits, table = tabled([pdtr(c, mean) for c, mean in zip(counts, self.means, strict=True)])
+        traits["scale"] = [column[0] for column in counts]
+        return traits, table
