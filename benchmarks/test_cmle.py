@@ -2,6 +2,7 @@
 
 import math
 import time
+import timeit
 
 import numba
 import numpy as np
@@ -109,7 +110,10 @@ def test_cost_is_linear_in_the_horizon(benchmark):
         log = result.log(0)
         return lambda: rf.cmle(log, result.design, sd=1, tolerance=0.05)
 
-    cost = {horizon: seconds(fit_at(horizon)) for horizon in (100, 1000, 10_000, 100_000)}
+    def cpu_seconds(job):
+        return min(timeit.repeat(job, timer=time.process_time, number=1, repeat=5))
+
+    cost = {horizon: cpu_seconds(fit_at(horizon)) for horizon in (100, 1000, 10_000, 100_000)}
     benchmark.pedantic(fit_at(10_000), rounds=5)
     record(benchmark, **{f"ms_at_{horizon}": 1e3 * value for horizon, value in cost.items()})
     assert cost[100_000] / cost[1000] < 150
@@ -118,6 +122,7 @@ def test_cost_is_linear_in_the_horizon(benchmark):
 @pytest.mark.parametrize(("scale", "replications"), [(1, 1000), (0.18, 100)])
 def test_many_long_replications(benchmark, scale, replications):
     simulated(rf.Greedy(), scale, 100, 4).summary("cmle")
-    began = time.perf_counter()
+    began = np.array([time.perf_counter(), time.process_time()])
     benchmark.pedantic(lambda: simulated(rf.Greedy(), scale, 10_000, replications).summary("cmle"))
-    record(benchmark, seconds_per_1000=(time.perf_counter() - began) * 1000 / replications)
+    wall, cpu = ([time.perf_counter(), time.process_time()] - began) * 1000 / replications
+    record(benchmark, scale=scale, seconds_per_1000=wall, cpu_seconds_per_1000=cpu)

@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from scipy.optimize import root
 from scipy.special import log_softmax, softmax
 
 import rmab_fast as rf
+from rmab_fast.papers import reproduce
 
 ARMS = rf.Gaussian([1, 0.75, 0.5, 0.375, 0.25])
 
@@ -243,3 +245,34 @@ def test_other_arms_are_refused():
     result = rf.simulate(rf.Bernoulli([0.5, 0.4]), GREEDY, replications=2, seed=1)
     with pytest.raises(rf.InputError, match="Gaussian arms"):
         result.summary("cmle")
+
+
+def test_analyze_gives_the_same_fit_with_a_wald_interval():
+    result = rf.simulate(ARMS, gumbel(rf.EpsilonGreedy(), 1, 100), replications=1, seed=1)
+    log, design = result.log(0), result.design
+    fit = rf.cmle(log, design, sd=1)
+    rows = rf.analyze(log, design, methods="cmle", sd=1).table.to_pylist()[:5]
+    assert [row["estimate"] for row in rows] == pytest.approx(fit.means)
+    assert [row["upper"] for row in rows] == pytest.approx(
+        fit.means + 1.959964 * fit.standard_errors
+    )
+    with pytest.raises(rf.InputError, match="known sd"):
+        rf.analyze(log, design, methods="cmle")
+
+
+def test_the_paper_shows_both_cmle_columns_at_both_horizons(tmp_path):
+    lines = reproduce("cmle", tmp_path, replications=50).splitlines()
+    assert sorted(path.name for path in (tmp_path / "figures").iterdir()) == [
+        "cmle-100.png",
+        "cmle-500.png",
+    ]
+    short, long = (line for line in lines if line.split()[:2] == ["Greedy", "1"])
+    design = gumbel(rf.Greedy(), 0.18, 100, ties="first")
+    result = rf.simulate(ARMS, design, replications=50, seed=1)
+    fitted = np.array([fit.means for fit in rf.Cmle().fits(result)])
+    expected = [
+        f"{error.mean():.3f} ({np.sqrt(np.mean(error**2)):.2f})"
+        for error in (result.means[:, 1] - 0.75, fitted[:, 1] - 0.75)
+    ]
+    assert re.split(r"  +", short)[-3:] == [*expected, "-0.407"]
+    assert long.count("(") == 6

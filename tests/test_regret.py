@@ -94,6 +94,7 @@ def test_rucb_regret_is_under_its_bound_and_logarithmic(randomizer):
     [
         (rf.Greedy(), rf.GumbelNoise(), "randomizer_scale"),
         (rf.Greedy(), rf.LaplaceNoise(100), "randomizer_epsilon"),
+        (rf.Greedy(), rf.PrivateCounter(1, bounds=(-3, 4)), "randomizer_epsilon"),
         (rf.Greedy(), rf.WaterFilling(), "randomizer_scale"),
         (rf.EpsilonGreedy(), None, "policy_epsilon"),
         (rf.DecayingEpsilonGreedy(), None, "policy_c"),

@@ -126,8 +126,8 @@ def _descend(history: History, mode: Mode) -> None:
     step, taken = np.empty(rounds), np.zeros(rounds)
     sums, chance = np.empty(count), np.empty(count)
     # A softmax is flatter away from the mode than at it, so the last pass counts only part of its
-    # curvature. At small scales this cut the error of a fixed number of samples by a third.
-    soft = 1 - min(0.4, 0.8 / math.sqrt(count))
+    # curvature. At small scales that gives more even weights, and so needs fewer samples.
+    soft = 1 - min(0.4, 0.55 / math.sqrt(count))
     best, last = np.inf, False
     for attempt in range(_MOST_STEPS):
         cost = _filter(history, mode, step, sums, chance, soft if last else 1.0)

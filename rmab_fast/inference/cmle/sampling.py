@@ -25,7 +25,7 @@ PAIRS = 128
 
 _LANES = 2 * PAIRS
 _NORMALS, _RADII = label(255, 0), label(255, 1)  # apart from the streams of the experiment
-_STRETCH = 0.06  # more costs efficiency, and less leaves rare huge weights at small scales
+_STRETCH = 0.03  # more costs efficiency, and less leaves rare huge weights at small scales
 _DF = 8  # twice the four exponentials of one counter
 _EXP2 = coefficients(math.log(2) ** i / math.factorial(i) for i in range(7))
 _LOG2_E, _LN_2 = 1 / math.log(2), f32(math.log(2))
