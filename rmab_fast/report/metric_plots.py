@@ -37,6 +37,14 @@ def tracks(entries: Sequence[Entry], metric: str, paired: bool = False) -> list[
     return contrasts if {key[0] for key in contrasts} == {key[0] for key in keys} else keys
 
 
+def target_name(entries: Sequence[Entry], key: Key) -> str:
+    """The arm or contrast by name, or by index if the cells name their arms differently."""
+    arms = [arm for arm in key[2:] if arm is not None]
+    labels = {entry.cell.arms.labels for entry in entries}
+    shared = labels.pop() if len(labels) == 1 else [*map(str, range(max(arms, default=0) + 1))]
+    return target_of({"arm": key[2], "versus": key[3]}, shared)
+
+
 def worst_bias(entry: Entry) -> Estimate:
     """The sample mean's bias in the arm where it is furthest from zero."""
     rows = (entry.summary[SAMPLE_MEAN, "bias", k, None] for k in range(len(entry.cell.arms)))
@@ -65,19 +73,22 @@ def _series(names: Names, x: str | None) -> dict[str, list[Entry]]:
 
 
 def _against(axes: Axes, points: Points, series: dict[str, list[Entry]], x: str) -> None:
-    """A line for each series. A cell that lacks the parameter is a level line."""
+    """A line for each series. A cell without the parameter is level, with its bar at the left."""
     for index, (name, entries) in enumerate(series.items()):
         style = line_style(index) | point_style(index)
         style.update(label=literal(name), ms=3.5, lw=1)
         along = [e for e in entries if e in points and e.parameters[x] is not None]
         if along := sorted(along, key=lambda entry: entry.parameters[x]):
             places = [entry.parameters[x] for entry in along]
-            axes.errorbar(places, *_bars([points[entry] for entry in along]), **style)
+            axes.errorbar(
+                places, *_bars([points[entry] for entry in along]), elinewidth=0.4, **style
+            )
         for entry in entries:
             if entry in points and entry.parameters[x] is None:
                 (value,), (half,) = _bars([points[entry]])
                 axes.axhline(value, **style).set_marker("")
-                axes.axhspan(value - half, value + half, color=style["color"], alpha=0.12, lw=0)
+                edge: Any = {"transform": axes.get_yaxis_transform(), "color": style["color"]}
+                axes.plot([0.004 * index] * 2, [value - half, value + half], lw=0.6, **edge)
     _fit_scale(axes, "x", [e.parameters[x] for e in points if e.parameters[x] is not None])
 
 
@@ -116,16 +127,20 @@ def draw_metrics(
     """A panel for each metric, method and target: lines over a parameter, or else a dot a cell."""
     keys = [[k for k in tracks(entries, m, paired) if method in (None, k[0])] for m in metrics]
     # Where panels run out, each metric and method keeps its first targets.
-    sets = [ks for each in keys for ks in grouped(each, lambda key: key[0]).values()]
-    shown = [key for ks in sets for key in ks[: max(_MOST_PANELS // len(sets), 1)]]
-    if len(shown) < (count := sum(map(len, sets))):
+    sets = [ks for found in keys for ks in grouped(found, lambda key: key[0]).values()]
+    count = sum(map(len, sets))
+    each = count if count <= _MOST_PANELS else max(_MOST_PANELS // len(sets), 1)
+    shown = [key for ks in sets for key in ks[:each]]
+    if len(shown) < count:
         title += f" ({len(shown)} of {count:,} panels)"
     names = Names(entries)
     lines = grouped(entries, lambda entry: names(entry, without=x or names.axis))
     x = x or (names.axis if len(lines) <= _MOST_SERIES else None)
     named = not x and len(entries) <= _MOST_NAMED
     size: Any = {"panel": (4.4, 1 + 0.22 * len(entries)), "sharey": True} if named else {}
-    figure, panels = new_panels(len(shown), title=title.strip(), **size)
+    columns = 2 if all(len(found) == 2 for found in keys) else 3
+    figure, panels = new_panels(len(shown), columns, title=title.strip(), **size)
+    first_panels: dict[str, Axes] = {}
     series = lines if x else _series(names, names.axis)
     for axes, key in zip(panels, shown, strict=True):
         rows = {e: (e.comparisons if paired else e.summary).get(key) for e in entries}
@@ -133,6 +148,8 @@ def draw_metrics(
         for alpha in {entry.cell.analysis.alpha for entry in points}:
             if (level := _nominal(key[1], alpha, paired)) is not None:
                 (axes.axvline if named else axes.axhline)(level, **REFERENCE)
+        if (first := first_panels.setdefault(key[1], axes)) is not axes:
+            (axes.sharex if named else axes.sharey)(first)
         quantity = key[1] + " minus the baseline's" * paired
         if named:
             _by_name(axes, points, names)
@@ -143,8 +160,7 @@ def draw_metrics(
         else:
             _by_number(axes, points, series)
             label(axes, x="cell", y=quantity)
-        first = next(iter(points))
-        target = target_of(rows[first] or {}, first.cell.arms.labels)
+        target = target_name(list(points), key)
         label(axes, ", ".join(filter(None, (key[0], target and f"arm {target}"))))
     legend(figure, panels)
     return figure

@@ -12,12 +12,20 @@ import jinja2
 
 from rmab_fast.engine.run import Progress
 from rmab_fast.errors import InputError
-from rmab_fast.report.metric_plots import draw_frontier, draw_metrics, frontier, tracks, worst_bias
+from rmab_fast.model.design import Design
+from rmab_fast.report.metric_plots import (
+    draw_frontier,
+    draw_metrics,
+    frontier,
+    target_name,
+    tracks,
+    worst_bias,
+)
 from rmab_fast.report.plots import draw_bias, draw_regret
 from rmab_fast.report.run_plots import MOST_GROUPS, Source, curve_groups
 from rmab_fast.report.selection import Entry, Key, Names, Selection, grouped, scenarios, spread
 from rmab_fast.report.style import Figure
-from rmab_fast.report.tables import Table, estimate_of, summary_tables, target_of, text_of
+from rmab_fast.report.tables import Table, estimate_of, summary_tables, text_of
 
 MOST_CELLS = 10_000
 _MOST_SCENARIOS, _MOST_CURVE_GROUPS = 12, 48
@@ -83,8 +91,7 @@ def _overview(entries: Sequence[Entry], names: Names, metrics: Sequence[str], ti
         for method, (key, *_) in grouped(tracks(entries, metric), lambda key: key[0]).items():
             rows = {entry: entry.summary[key] for entry in entries if key in entry.summary}
             if metric != "undefined" or any(row["estimate"] for row in rows.values()):
-                targets = {target_of(row, entry.cell.arms.labels) for entry, row in rows.items()}
-                target = targets.pop() if len(targets) == 1 else "first target"
+                target = target_name(list(rows), key)
                 columns[" ".join(filter(None, (metric, method, target and f"[{target}]")))] = key
     lines = [
         [
@@ -99,6 +106,19 @@ def _overview(entries: Sequence[Entry], names: Names, metrics: Sequence[str], ti
         for entry in entries
     ]
     return Table(["cell", *names.parts, "largest bias", *columns], lines, title)
+
+
+def _common(entries: Sequence[Entry]) -> dict[str, Any]:
+    """The settings that every cell has, but for the parts of a design that are left out."""
+    cells = [entry.cell for entry in entries]
+    found: dict[str, Any] = {"arms": {id(cell.arms): cell.arms for cell in cells}.values()}
+    for name, (default, _) in Design.settings().items():
+        found[name] = {getattr(cell.design, name) for cell in cells}
+        if found[name] == {default}:
+            del found[name]
+    for name in ("alpha", "alternative", "seed"):
+        found[name] = {entry.parameters[name] for entry in entries}
+    return {name: next(iter(values)) for name, values in found.items() if len(values) == 1}
 
 
 def _details(entry: Entry) -> dict[str, list[Table]]:
@@ -149,6 +169,7 @@ def write_page(
         run=selection.run,
         where=selection.where,
         names=names,
+        common=_common(names.entries),
         overview=_overview(names.entries, names, _HEADLINES, ""),
         sections=sections,
         images=images,

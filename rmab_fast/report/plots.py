@@ -1,6 +1,5 @@
 """Curves by round, with 95% Monte Carlo bands: of one result, or of a run's cells."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -18,6 +17,7 @@ from rmab_fast.report.style import (
     label,
     legend,
     line_style,
+    literal,
     log_scale,
     new_figure,
     new_panels,
@@ -64,19 +64,23 @@ def _round_label(lines: Iterable[Line]) -> str:
     return _AFTER_A_STOP if any(line.design.stop for line in lines) else "round"
 
 
-def _draw_bounds(axes: Axes, lines: Iterable[Line]) -> None:
+def _draw_bounds(axes: Axes, lines: Sequence[Line]) -> None:
     """Each theorem that applies, once. Bounds lie far above regret, hence the log scale."""
-    bounds = {}
+    bounds, bounded = {}, []
     for line in lines:
         if theorem := applicable_theorem(line.arms, line.design):
             rounds = line.curves["pseudo_regret", None][0]
             if (bound := theorem.bound(rounds)).any():
                 bounds[theorem.label, bound.tobytes()] = rounds, bound
+                bounded.append(line.name)
     for (name, _), (rounds, bound) in bounds.items():
         style: dict[str, Any] = REFERENCE | {"linestyle": ":" if "3.2" in name else "--"}
         axes.plot(rounds, bound, label=f"bound: {name}", **style)
     if bounds:
         log_scale(axes, "y")
+    if 0 < len(bounded) < len(lines):
+        note = literal(f"bound only for: {'; '.join(bounded)}", width=42)
+        axes.text(0.99, 0.02, note, transform=axes.transAxes, ha="right", fontsize=7)
 
 
 def draw_bias(groups: Groups, title: str = "") -> Figure:
@@ -107,7 +111,7 @@ def draw_bias(groups: Groups, title: str = "") -> Figure:
 def draw_regret(groups: Groups, title: str = "", metric: str = "pseudo_regret") -> Figure:
     """A panel for each group."""
     styles = _styles(groups)
-    figure, panels = new_panels(len(groups), title=title, columns=math.isqrt(len(groups) - 1) + 1)
+    figure, panels = new_panels(len(groups), title=title, columns=2 if len(groups) == 4 else 3)
     for axes, (name, lines) in zip(panels, groups, strict=True):
         for line in lines:
             band(axes, *line.curves[metric, None], line.name, **styles[line.name])

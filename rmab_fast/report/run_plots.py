@@ -16,16 +16,16 @@ Source = Run | str | PathLike[str]
 MOST_GROUPS = 12
 
 
-def _split(entries: list[Entry]) -> list[list[Entry]]:
+def _split(entries: list[Entry], reference: Sequence[Entry] = ()) -> list[list[Entry]]:
     """Sets with a colour for each cell. Only the values of one parameter are ever thinned."""
-    if len(entries) <= len(COLOURS):
-        return [entries]
-    names = Names(entries)
-    for column in names.varying:
-        if column != names.axis and len(names.varying) > 1:
-            parts = grouped(entries, lambda entry: entry.parameters[column])  # noqa: B023
-            return [group for part in parts.values() for group in _split(part)]
-    return [spread(entries, len(COLOURS))]
+    names, room = Names(entries), len(COLOURS) - len(reference)
+    column = next((name for name in names.varying if name != names.axis), None)
+    if len(entries) <= room or column is None or len(names.varying) == 1:
+        return [[*reference, *spread(entries, room)]]
+    parts = grouped(entries, lambda entry: entry.parameters[column])
+    if len(parts.get("none", ())) == 1 and not reference:
+        reference = parts.pop("none")  # the plain design is worth seeing beside each variant
+    return [group for part in parts.values() for group in _split(part, reference)]
 
 
 def curve_groups(
@@ -36,13 +36,14 @@ def curve_groups(
     sets = spread([group for cells in scenarios(entries) for group in _split(cells)], most)
     inner = {column for cells in sets for column in Names(cells).varying}
     own, shared = names.keeping(inner), names.keeping(set(names.varying) - inner)
+    curves = {entry: curves_of(selection.curves(entry)) for cells in sets for entry in cells}
     for cells in sets:
-        lines = [
-            Line(own(e), e.cell.arms, e.cell.design, curves_of(selection.curves(e))) for e in cells
-        ]
-        if lines := [line for line in lines if line.curves]:  # an incomplete run may lack some
+        # An incomplete run may lack some curves.
+        if lines := [
+            Line(own(e), e.cell.arms, e.cell.design, curves[e]) for e in cells if curves[e]
+        ]:
             groups.append((shared(cells[0]) if shared.parts else "", lines))
-    shown = sum(len(lines) for _, lines in groups)
+    shown = sum(map(bool, curves.values()))
     note = f" ({shown} of {len(entries):,} cells, evenly spaced)" * (shown < len(entries))
     return groups, note
 

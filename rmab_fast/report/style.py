@@ -16,7 +16,12 @@ from rmab_fast.report.tables import text_of
 Z_95 = 1.959964
 # Okabe and Ito's colours, which stay apart for colour-blind readers.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-REFERENCE: dict[str, Any] = {"color": "0.35", "linewidth": 0.9, "linestyle": (0, (4, 3))}
+REFERENCE: dict[str, Any] = {
+    "color": "0.35",
+    "linewidth": 0.9,
+    "linestyle": (0, (4, 3)),
+    "zorder": 3,
+}
 """For a line that results are judged against: zero, a nominal level, a bound."""
 _DASHES = ("-", "--", ":", "-.")
 _MARKERS = "osD^vPX*"
