@@ -14,7 +14,7 @@ from rmab_fast.papers.compare import (
     threshold,
 )
 from rmab_fast.papers.rmab_figures import REGRET, Setting, figure_jobs, row_of, settings_of
-from rmab_fast.papers.saving import save_figures
+from rmab_fast.papers.saving import save_figures, workers
 from rmab_fast.report.selection import Key, Selection
 
 
@@ -60,8 +60,10 @@ def reproduce(
     out: Path, *, replications: int | None = None, progress: Progress | None = None
 ) -> str:
     report = progress or (lambda share: None)
-    selection = swept(shipped_study("rmab", replications), out, lambda share: report(0.7 * share))
-    jobs = figure_jobs(selection)
-    save_figures(jobs, out / "figures", lambda share: report(0.7 + 0.3 * share))
+    study = shipped_study("rmab", replications)
+    with workers(study.cells()) as pool:
+        selection = swept(study, out, lambda share: report(0.75 * share))
+        jobs = figure_jobs(selection)
+        save_figures(jobs, out / "figures", lambda share: report(0.75 + 0.25 * share), pool)
     written = f"{len(selection)} cells are in {out}, and {len(jobs)} figures in {out / 'figures'}."
     return f"{_describe(selection)}\n{written}"
