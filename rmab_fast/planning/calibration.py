@@ -1,0 +1,229 @@
+"""`calibrate`: the critical value or stopping threshold that holds type I error at alpha."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any, NamedTuple
+
+import numpy as np
+from pydantic import BeforeValidator, Field
+
+from rmab_fast.errors import InputError
+from rmab_fast.inference.metrics import design_measures
+from rmab_fast.model.arms import Arms, RewardTable
+from rmab_fast.model.design import Design
+from rmab_fast.model.spec import Count, Seed, validated
+from rmab_fast.planning.criterion import Claim, Criterion, Threshold, planned_means
+from rmab_fast.planning.final_test import FinalTest
+from rmab_fast.planning.trials import Trials
+from rmab_fast.planning.verdict import Verdict
+
+_REPLICATIONS, _MOST_REPLICATIONS = 10_000, 10**8
+_FALSE_POSITIVES, _FEWEST_FALSE_POSITIVES = 100, 10  # expected among a null's replications
+Scenarios = Annotated[
+    tuple[Arms, ...],
+    Field(min_length=1),
+    BeforeValidator(lambda value: (value,) if isinstance(value, Arms | dict) else value),
+]
+
+
+class Measured(NamedTuple):
+    """A mean over replications, and its Monte Carlo standard error."""
+
+    estimate: float
+    mcse: float
+
+    @classmethod
+    def of(cls, values: Any) -> "Measured":
+        spread = np.std(np.subtract(values, values[0], dtype=float), ddof=1)  # 0 for a constant
+        return cls(float(np.mean(values)), float(spread) / math.sqrt(len(values)))
+
+
+class Rates(NamedTuple):
+    """How a trial fares on some arms. A rate is None where the arms give it no meaning."""
+
+    arms: Arms
+    type1_error: Measured | None
+    power: Measured | None
+    pseudo_regret: Measured
+    stopping_time: Measured
+
+
+@dataclass(frozen=True, repr=False)
+class Calibration:
+    """A decision rule, and its error rates on replications that played no part in finding it.
+
+    `threshold` is the value of `setting`, or None if the rule was left as given. A stopping
+    rule's threshold is already in `design`. `nulls` holds each null scenario's `Rates`.
+    """
+
+    design: Design
+    setting: str
+    threshold: float | None
+    rule: str
+    alpha: float
+    replications: int
+    seed: int
+    _criterion: Criterion
+    _scenarios: tuple[Arms, ...]
+    nulls: tuple[Rates, ...] = field(init=False)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "nulls", tuple(map(self.check, self._scenarios)))
+
+    @property
+    def critical_value(self) -> float | None:
+        """What a t statistic must exceed; None for any other kind of rule."""
+        return self.threshold if self.setting == "critical_value" else None
+
+    @property
+    def type1_error(self) -> Measured:
+        """The largest among the null scenarios."""
+        return max(rates.type1_error for rates in self.nulls if rates.type1_error)
+
+    @property
+    def confirmed(self) -> bool:
+        """Whether that is at most three standard errors, the search's included, above alpha."""
+        error = math.sqrt(2 * self.alpha * (1 - self.alpha) / self.replications)
+        return self.type1_error.estimate <= self.alpha + 3 * error
+
+    def check(self, arms: Arms) -> Rates:
+        """The same design and rule on any arms, such as ones that drift."""
+        arms, criterion = validated("arms", arms, Arms), self._criterion
+        check_scenario(arms, self.design, len(self._scenarios[0]))
+        data = Trials(self.replications, self.seed, self.replications).play(arms, self.design)
+        wrong, right = criterion.positives(data, self.threshold)
+        means = planned_means(arms, self.design.horizon)
+        regret = next(m for m in design_measures(data) if m.keys[0].metric == "pseudo_regret")
+        return Rates(
+            arms,
+            Measured.of(wrong) if criterion.is_null(means) else None,
+            Measured.of(right) if criterion.effects(means) else None,
+            Measured.of(regret.values[0, 0]),
+            Measured.of(data.stopping_time),
+        )
+
+    def __repr__(self) -> str:
+        return f"<Calibration: {self.rule}>"
+
+    def __str__(self) -> str:
+        from rmab_fast.report.planning import describe_calibration
+
+        return describe_calibration(self)
+
+
+def criterion_of(claim: Claim, arms: Arms, design: Design) -> Criterion:
+    """What decides a trial of this resolved design."""
+    if claim.method or not design.stop:
+        return FinalTest(claim, arms)
+    if claim != Claim(claim.alpha):
+        raise InputError(
+            "contrasts, alternative, correction and require describe a final test, but "
+            f"{type(design.stop).__name__} decides this trial: leave them out, or give a "
+            "method, such as 'welch', to test the final data instead"
+        )
+    return Verdict(claim, arms, design, design.stop)
+
+
+def check_scenario(arms: Arms, design: Design, count: int) -> None:
+    if isinstance(arms, RewardTable):
+        raise InputError("a RewardTable has no sampling error to plan for: use Resample")
+    if len(arms) != count:
+        raise InputError(f"{arms!r}: should have {count} arms, as the other scenarios do")
+    design.resolve(arms.known)
+
+
+def check_nulls(nulls: Sequence[Arms], design: Design, criterion: Criterion, count: int) -> None:
+    for null in nulls:
+        check_scenario(null, design, count)
+        if not criterion.is_null(planned_means(null, design.horizon)):
+            raise InputError(
+                f"{null!r} is not a null scenario, since no claim about it would be false: make "
+                f"the compared means equal ({criterion.describe(null.labels, None)})"
+            )
+
+
+def enough_replications(replications: int | None, alpha: float) -> int:
+    """The number asked for, or the default, if it shows enough false positives to count."""
+    if replications is None:
+        replications = max(_REPLICATIONS, math.ceil(min(_FALSE_POSITIVES / alpha, 1e18)))
+        if replications > _MOST_REPLICATIONS:
+            raise InputError(f"alpha = {alpha}: should be at least 1e-06, to be simulated")
+    count = validated("replications", replications, Annotated[Count, Field(le=_MOST_REPLICATIONS)])
+    if count * alpha < _FEWEST_FALSE_POSITIVES:
+        raise InputError(
+            f"replications = {count}: should be at least "
+            f"{math.ceil(_FEWEST_FALSE_POSITIVES / alpha):,} to measure an error rate of {alpha}"
+        )
+    return count
+
+
+def confirm(
+    criterion: Criterion,
+    design: Design,
+    nulls: Sequence[Arms],
+    labels: Sequence[str],
+    trials: Trials,
+    threshold: Threshold | None,
+) -> Calibration:
+    """Measure a rule on the replications that follow those of the search's `trials`."""
+    if threshold and not threshold.holds:
+        drops = design.stop and design.stop.drops_arms
+        raise InputError(
+            f"even {criterion.setting} = {threshold.value} gives a type I error above "
+            f"{criterion.alpha} at horizon {design.horizon:,}"
+            + (": an arm also wins when the others are dropped, so lower `drop`" if drops else "")
+        )
+    value = threshold.value if threshold else None
+    return Calibration(
+        criterion.applied(design, value),
+        criterion.setting,
+        value,
+        criterion.describe(labels, value),
+        criterion.alpha,
+        trials.replications,
+        trials.seed,
+        criterion,
+        tuple(nulls),
+    )
+
+
+def settle(
+    criterion: Criterion,
+    design: Design,
+    nulls: Sequence[Arms],
+    labels: Sequence[str],
+    trials: Trials,
+    calibrated: bool = True,
+) -> Calibration:
+    """Find the threshold at the design's own horizon, and confirm it."""
+    if calibrated and criterion.changes_trial:
+        criterion.threshold(trials.pilot(criterion.alpha), nulls, design)  # for a close start
+    threshold = criterion.threshold(trials, nulls, design) if calibrated else None
+    return confirm(criterion, design, nulls, labels, trials, threshold)
+
+
+def calibrate(
+    nulls: Arms | Sequence[Arms],
+    design: Design,
+    *,
+    alpha: float = 0.05,
+    seed: int,
+    replications: int | None = None,
+    method: Any = None,
+    alternative: Any = "two-sided",
+    contrasts: Any = None,
+) -> Calibration:
+    """Find the threshold that holds the chance of any false claim at `alpha` in every null.
+
+    With a `method`, or with no stopping rule, that is a test's critical value; otherwise it is the
+    stopping rule's own threshold. What `design` leaves open is filled in from the first null.
+    `replications` is 10,000, or 100/`alpha` if that is more.
+    """
+    scenarios = validated("nulls", nulls, Scenarios)
+    first, claim = scenarios[0], Claim(alpha, method, alternative, contrasts)
+    design = validated("design", design, Design).resolve(first.known)
+    criterion = criterion_of(claim, first, design)
+    check_nulls(scenarios, design, criterion, len(first))
+    trials = Trials(enough_replications(replications, claim.alpha), validated("seed", seed, Seed))
+    return settle(criterion, design, scenarios, first.labels, trials)

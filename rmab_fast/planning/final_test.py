@@ -1,0 +1,107 @@
+"""Trials that are decided by a test of their final data."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from rmab_fast.engine.replications import Replications
+from rmab_fast.errors import InputError
+from rmab_fast.inference.method import Flags, Question, Target, Vector
+from rmab_fast.inference.multiplicity import Correction, corrected, true_nulls
+from rmab_fast.inference.summary import Analysis
+from rmab_fast.inference.t_tests import TTest, Welch
+from rmab_fast.model.arms import Arms
+from rmab_fast.model.design import Design
+from rmab_fast.planning.criterion import Claim, Criterion, Threshold
+from rmab_fast.planning.trials import Trials
+
+_TIE = 1e-9  # statistics this close differ by rounding alone
+
+
+class FinalTest(Criterion):
+    """One critical value serves all the contrasts, so that calibration holds family-wise error."""
+
+    def __init__(self, claim: Claim, arms: Arms) -> None:
+        self.claim, self.alpha, self.method = claim, claim.alpha, claim.method or Welch()
+        asked = Analysis((), claim.alpha, claim.alternative, claim.contrasts)
+        self.question: Question = asked.question(arms)
+        if not self.question.contrasts:
+            raise InputError("a test needs two arms: give another, or no method")
+        pairs: Any = self.question.contrasts
+        self.compared = tuple(dict.fromkeys(arm for pair in pairs for arm in reversed(pair)))
+        self.reads_statistics = isinstance(self.method, TTest)
+        self.setting = "critical_value" if self.reads_statistics else "level"
+        self._sign = 1 if self.reads_statistics else -1  # a smaller level is stricter
+
+    def is_null(self, means: Vector) -> bool:
+        return bool(true_nulls(self.question, means).any())
+
+    def effects(self, means: Vector) -> list[Target]:
+        holds = true_nulls(self.question, means)
+        return [pair for pair, null in zip(self.question.contrasts, holds, strict=True) if not null]
+
+    def _each(self, data: Replications, ask: str, correction: Correction = "none") -> Any:
+        """Contrasts × replications of one of the answers' methods, at a difference of zero."""
+        answers: Any = corrected(self.method.answer(data, self.question), self.question, correction)
+        rows = [
+            getattr(answers[pair], ask)(0.0) if pair in answers else None
+            for pair in self.question.contrasts
+        ]
+        if any(row is None for row in rows):
+            raise InputError(
+                f"method = {self.method.label}: gives no {ask.replace('_', '-')} for a "
+                "difference, so it cannot decide a trial"
+            )
+        return np.array(rows)
+
+    def _evidence(self, data: Replications) -> Vector:
+        """Larger speaks against the null; NaN where the test is undefined."""
+        return self._sign * self._each(data, "statistic" if self.reads_statistics else "p_value")
+
+    def positives(self, data: Replications, threshold: float | None) -> tuple[Flags, Flags]:
+        if threshold is None:
+            rejected = self._each(data, "rejects", self.claim.correction)
+        else:
+            rejected = self._evidence(data) > self._sign * threshold
+        holds = true_nulls(self.question, data.truth())
+        found = (rejected & ~holds).any(axis=0)
+        if self.claim.require == "all":
+            found &= (rejected | holds).all(axis=0)
+        return (rejected & holds).any(axis=0), found
+
+    def threshold(self, trials: Trials, nulls: Sequence[Arms], design: Design) -> Threshold:
+        least, strongest = min(self._sign, 0), []
+        for null in nulls:
+            data = trials.play(null, design)
+            evidence = np.where(
+                true_nulls(self.question, data.truth()), self._evidence(data), least
+            )
+            strongest.append(np.fmax.reduce(evidence, axis=0, initial=least))
+        place = trials.replications - 1 - int(self.alpha * trials.replications + _TIE)
+        table = np.array(strongest)
+        passed = float(np.partition(table, place)[:, place].max())
+        # Between two values that occurred, so that neither ties nor rounding decide a rejection.
+        tied = passed + _TIE * abs(passed)
+        above = float(table[table > tied].min(initial=math.inf))
+        if math.isinf(above):
+            return Threshold(self._sign * tied)
+        middle = (tied + above) / 2
+        rounded = (float(f"{middle:.{digits}g}") for digits in range(4, 18))
+        value = next(short for short in rounded if abs(short - middle) <= (above - tied) / 4)
+        return Threshold(self._sign * value)
+
+    def describe(self, labels: Sequence[str], threshold: float | None) -> str:
+        pairs: Any = self.question.contrasts
+        contrasts = ", ".join(f"{labels[arm]} - {labels[versus]}" for arm, versus in pairs)
+        side = self.question.alternative
+        if threshold is None:
+            holm = ", with Holm's correction" if self.claim.correction == "holm" else ""
+            rule = f"p ≤ {self.alpha} ({side}){holm}"
+        elif self.reads_statistics:
+            statistic = {"two-sided": "|t|", "greater": "t", "less": "-t"}[side]
+            rule = f"{statistic} > {threshold}"
+        else:
+            rule = f"p < {threshold} ({side})"
+        return f"{self.method.label} on {contrasts}: reject if {rule}"

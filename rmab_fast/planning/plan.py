@@ -1,0 +1,138 @@
+"""Calibrate and size every design of a study file, as its `[plan]` table asks."""
+
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any, Literal, NamedTuple, Self
+
+from rmab_fast.engine.run import Progress
+from rmab_fast.errors import InputError
+from rmab_fast.model.arms import Arms
+from rmab_fast.model.spec import MAX_HORIZON, OpenProbability, Round, Spec, validated
+from rmab_fast.planning.calibration import Calibration, Rates, Scenarios, check_scenario, settle
+from rmab_fast.planning.criterion import Claim
+from rmab_fast.planning.request import Request
+from rmab_fast.planning.sample_size import SampleSize, answer_all
+from rmab_fast.planning.trials import Trials, at_horizon
+from rmab_fast.study import Cell, Study
+from rmab_fast.study.axes import at, expand, respelled
+
+_MOST_DESIGNS = 200
+_ANY_HORIZON = 10_000  # stands in for one that the study leaves to the search
+
+
+class Plan(Spec):
+    """A study's `[plan]` table. Alpha, the test and the seed are the study's own.
+
+    A design with a stopping rule is decided by that rule, unless `decide` is "test". Each planned
+    trial is also run on the arms in `sensitivity`. `sample_size` describes the other settings.
+    """
+
+    power: OpenProbability = 0.8
+    require: Literal["any", "all"] = "any"
+    calibrate: bool = True
+    decide: Literal["stop", "test"] = "stop"
+    nulls: Scenarios | None = None
+    sensitivity: Scenarios | None = None
+    max_horizon: Round | None = None
+
+    @classmethod
+    def of(cls, table: Any) -> Self:
+        """From a table that is spelled as the rest of a study may be."""
+        if isinstance(table, cls):
+            return table
+        settings = respelled(validated("plan", table or {}, dict), cls.settings(), "plan setting")
+        with at("plan"):
+            for name, value in settings.items():
+                if name in ("nulls", "sensitivity"):
+                    settings[name] = expand(name, value, Arms)
+                elif len(values := expand(name, value, cls.settings()[name][1])) == 1:
+                    settings[name] = values[0]
+                else:
+                    raise InputError(f"{name} = {value}: should be one value")
+            return cls(**settings)
+
+    def claims(self, cell: Cell) -> list[Claim]:
+        test = cell.analysis
+        if cell.design.stop and self.decide == "stop":
+            return [Claim(test.alpha)]
+        if not test.methods:
+            raise InputError("methods = []: a plan needs a test, or a stopping rule")
+        correction = "none" if self.calibrate else test.correction
+        return [
+            Claim(test.alpha, method, test.alternative, test.contrasts, correction, self.require)
+            for method in test.methods
+        ]
+
+
+class Planned(NamedTuple):
+    """One design's sample size, and its rule and power at each horizon that the study names."""
+
+    size: SampleSize
+    named: list[tuple[Calibration, Rates]]
+    sensitivity: list[Rates]
+
+
+@dataclass(frozen=True)
+class Planner:
+    """A study's questions, all checked before any is simulated, with the horizons it names."""
+
+    plan: Plan
+    requests: list[tuple[Request, list[int]]]
+
+    @classmethod
+    def from_file(cls, path: str | PathLike[str]) -> Self:
+        study = Study.from_file(path)
+        with at(path):
+            return cls.of(study)
+
+    @classmethod
+    def of(cls, study: Study) -> Self:
+        plan, named = Plan.of(study.plan), bool({"horizon", "design", "grid"} & set(study.settings))
+        cells = (study if named else study.replace(horizon=_ANY_HORIZON)).cells()
+        found: dict[tuple[Any, ...], tuple[Request, list[int]]] = {}
+        for cell in cells:
+            for arms in plan.sensitivity or ():
+                check_scenario(arms, cell.design, len(cell.arms))
+            for claim in plan.claims(cell):
+                key = cell.arms, at_horizon(cell.design, MAX_HORIZON), claim, cell.seed
+                if key not in found:
+                    request = Request.of(
+                        cell.arms,
+                        cell.design,
+                        claim,
+                        power=plan.power,
+                        nulls=plan.nulls,
+                        calibrate=plan.calibrate,
+                        max_horizon=plan.max_horizon,
+                        replications=cell.replications
+                        if "replications" in study.settings
+                        else None,
+                        seed=cell.seed,
+                    )
+                    found[key] = request, []
+                found[key][1].extend([cell.design.horizon] * named)
+            if len(found) > _MOST_DESIGNS:
+                raise InputError(f"a plan can have {_MOST_DESIGNS} designs: shorten the lists")
+        return cls(plan, list(found.values()))
+
+    def run(self, progress: Progress = lambda share: None) -> list[Planned]:
+        planned: list[Planned] = []
+        sizes = answer_all([request for request, _ in self.requests])
+        for (request, horizons), size in zip(self.requests, sizes, strict=True):
+            curve, trials = request.curve, Trials(request.replications, request.seed)
+            rules = [
+                settle(
+                    curve.criterion,
+                    at_horizon(curve.design, horizon),
+                    curve.nulls,
+                    curve.arms.labels,
+                    trials,
+                    curve.calibrated,
+                )
+                for horizon in horizons
+            ]
+            scenarios = self.plan.sensitivity if size.horizon else None
+            named = [(rule, rule.check(curve.arms)) for rule in rules]
+            planned.append(Planned(size, named, [size.check(arms) for arms in scenarios or ()]))
+            progress(len(planned) / len(self.requests))
+        return planned

@@ -1,0 +1,84 @@
+"""The simulations that a search asks for, shared between horizons where that is exact."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from rmab_fast.engine.replications import Replications
+from rmab_fast.model.arms import Arms
+from rmab_fast.model.coin import NO_COIN
+from rmab_fast.model.design import Design
+from rmab_fast.model.drift import Trend
+from rmab_fast.model.policies import Custom
+from rmab_fast.model.randomizers import PrivateCounter
+from rmab_fast.model.stopping import SequentialTest
+
+_STATISTICS = ("pulls", "means", "variances")
+_PILOT_SHARE, _PILOT_FALSE_POSITIVES = 16, 15
+
+
+def at_horizon(design: Design, horizon: int) -> Design:
+    """The design with another horizon. Listed looks keep their rounds; those past it are cut."""
+    batches = design.batches
+    if batches and batches.looks:
+        looks = tuple(look for look in batches.looks if look <= horizon) or (horizon,)
+        batches = batches.replace(looks=looks, burn_in=min(batches.burn_in or 0, looks[0]) or None)
+    return design.replace(horizon=horizon, batches=batches)
+
+
+def reads_horizon(arms: Arms, design: Design) -> bool:
+    """Whether the data up to a round depend on how many rounds will follow."""
+    policy, randomizer, stop = design.policy, design.randomizer, design.stop
+    rates = policy.explore_rate, randomizer.rate if randomizer else NO_COIN
+    return (
+        isinstance(arms.drift, Trend)
+        or isinstance(randomizer, PrivateCounter)
+        or (isinstance(stop, SequentialTest) and stop.tightest is None)
+        or (isinstance(policy, Custom) and "horizon" in policy.score.arguments)
+        # A coin acts at its mean chance over a batch, and the horizon cuts the last batch short.
+        or (design.batches is not None and any(rate.scale and rate.decay for rate in rates))
+    )
+
+
+class Trials:
+    """One range of replications, on which every scenario, horizon and threshold is tried.
+
+    `nearby` gives, for a horizon that is asked for, a longer design and the horizons to keep from
+    it. Only pulls, means and variances are then right.
+    """
+
+    def __init__(
+        self,
+        replications: int,
+        seed: int,
+        start: int = 0,
+        nearby: Callable[[int], tuple[Design, tuple[int, ...]]] | None = None,
+    ) -> None:
+        self.replications, self.seed, self.start, self.nearby = replications, seed, start, nearby
+        self._kept: dict[Arms, Replications] = {}
+
+    def pilot(self, alpha: float) -> "Trials":
+        """Enough of the same replications to say roughly where an answer lies."""
+        count = max(self.replications // _PILOT_SHARE, round(_PILOT_FALSE_POSITIVES / alpha))
+        return Trials(min(count, self.replications), self.seed, self.start)
+
+    @property
+    def kept(self) -> list[int]:
+        """The horizons that need no more simulating."""
+        return next(reversed(self._kept.values())).checkpoints.tolist()
+
+    def _play(self, arms: Arms, design: Design, checkpoints: tuple[int, ...] = ()) -> Replications:
+        return Replications.play(
+            arms, design, self.replications, self.seed, self.start, checkpoints=checkpoints
+        )
+
+    def play(self, arms: Arms, design: Design) -> Replications:
+        if self.nearby is None:
+            return self._play(arms, design)
+        if arms not in self._kept or design.horizon not in self._kept[arms].checkpoints:
+            self._kept.pop(arms, None)  # frees its memory first
+            self._kept[arms] = self._play(arms, *self.nearby(design.horizon))
+        longer = self._kept[arms]
+        end = np.searchsorted(longer.checkpoints, design.horizon) + 1
+        cut = {name: longer.arrays[name][:end] for name in (*_STATISTICS, "checkpoints")}
+        return Replications(arms, design, self.seed, self.start, longer.arrays | cut)

@@ -1,0 +1,213 @@
+"""Calibrations, sample sizes and monotonicity checks as text, and power curves as plots."""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rmab_fast.model.spec import Spec
+from rmab_fast.report.tables import Estimate, Table, text_of
+
+if TYPE_CHECKING:
+    from rmab_fast.planning.calibration import Calibration, Measured, Rates
+    from rmab_fast.planning.monotonicity import Monotonicity
+    from rmab_fast.planning.plan import Planned
+    from rmab_fast.planning.sample_size import SampleSize
+    from rmab_fast.report.style import Figure
+
+_EQUAL = "equal allocation"
+_COLUMNS = 2
+
+
+def _estimate(measured: "Measured | None") -> Estimate | None:
+    return measured and Estimate(*measured)
+
+
+def _scenarios(title: str, scenarios: Sequence["Rates"]) -> Table:
+    """Only the rates that some scenario has get a column."""
+    names = [n for n in ("type1_error", "power") if any(getattr(s, n) for s in scenarios)]
+    rows = [
+        [*(_estimate(getattr(rates, name)) for name in names), repr(rates.arms.replace(names=None))]
+        for rates in scenarios
+    ]
+    return Table([*names, "arms"], rows, title)
+
+
+def _caution(rule: "Calibration") -> list[str]:
+    if rule.confirmed:
+        return []
+    cause = "the rule is not calibrated" if rule.threshold is None else "use more replications"
+    return [f"The type I error is above alpha = {rule.alpha}: {cause}."]
+
+
+def _footer(rule: "Calibration") -> str:
+    return (
+        f"Rates are from {rule.replications:,} fresh replications (seed {rule.seed}), "
+        "± one Monte Carlo standard error."
+    )
+
+
+def describe_calibration(rule: "Calibration") -> str:
+    heading = f"{rule.design!r}\nCalibrated to alpha = {rule.alpha}: {text_of(rule.rule)}"
+    nulls = _scenarios("Null scenarios", rule.nulls)
+    return "\n\n".join([heading, str(nulls), *_caution(rule), _footer(rule)])
+
+
+def _horizon(size: "SampleSize") -> str:
+    if size.interval is None:
+        return "not reached"
+    return "{:,} ({:,} to {:,})".format(size.horizon, *size.interval)
+
+
+def _quantities(rule: "Calibration", rates: "Rates") -> dict[str, Any]:
+    shown: dict[str, Any] = {} if rule.threshold is None else {rule.setting: str(rule.threshold)}
+    shown |= {"power": _estimate(rates.power), "type1_error": _estimate(rule.type1_error)}
+    if rule.design.stop:
+        shown["stopping_time"] = _estimate(rates.stopping_time)
+    return shown | {"pseudo_regret": _estimate(rates.pseudo_regret)}
+
+
+def _blocks(size: "SampleSize", named: Sequence[tuple["Calibration", "Rates"]] = ()) -> list[str]:
+    rule, horizon = size.calibration, "horizon (95% interval)"
+    sizes = {"this design": size, _EQUAL: size.equal} if size.equal is not size else {_EQUAL: size}
+    columns = {
+        name: {horizon: _horizon(each)}
+        | (_quantities(each.calibration, each.rates) if each.horizon else {})
+        for name, each in sizes.items()
+    }
+    for other, rates in named:
+        rounds = f"{other.design.horizon:,}"
+        columns[f"at {rounds}"] = {horizon: rounds} | _quantities(other, rates)
+    names = dict.fromkeys(name for column in columns.values() for name in column)
+    rows = [[name, *(column.get(name) for column in columns.values())] for name in names]
+    state = "as given" if rule.threshold is None else f"calibrated to alpha = {rule.alpha}"
+    blocks = [
+        f"{size.rates.arms!r}\n{size.design!r}\nRule, {state}: {text_of(rule.rule)}",
+        str(Table(["", *columns], rows, f"Sample size for power {size.target}")),
+    ]
+    if size.horizon is None:
+        blocks.append(
+            f"No horizon up to {size.design.horizon:,} reached power {size.target}; there it is "
+            f"{_estimate(size.power)}. Try a design that explores more, or a larger max_horizon."
+        )
+    return [*blocks, str(_scenarios("Null scenarios", rule.nulls)), *_caution(rule)]
+
+
+def describe_size(size: "SampleSize") -> str:
+    return "\n\n".join([*_blocks(size), _footer(size.calibration)])
+
+
+def _told_apart(value: Any, peers: Sequence[Any]) -> str:
+    """A part's class, with only the settings in which others of that class differ."""
+    twins = [vars(peer) for peer in peers if type(peer) is type(value)]
+    settings = [f"{k}={v!r}" for k, v in vars(value).items() if any(t[k] != v for t in twins)]
+    return type(value).__name__ + (f"({', '.join(settings)})" if settings else "")
+
+
+def _settings(size: "SampleSize") -> dict[str, Any]:
+    """Those that bear on this answer."""
+    design, criterion = size.question.design, size.question.criterion
+    test = {"alpha": criterion.alpha} if criterion.changes_trial else vars(criterion.claim)
+    timeless = size.equal is size and not design.stop
+    idle = ("horizon", "batches", "delay") if timeless else ("horizon",)
+    settings = {name: value for name, value in vars(design).items() if name not in idle}
+    return settings | test | {"seed": size.calibration.seed}
+
+
+def design_names(sizes: Sequence["SampleSize"]) -> list[str]:
+    """Each design's policy, and whatever else tells it from the rest."""
+    everyone, names = list(map(_settings, sizes)), []
+    for own in everyone:
+        words = []
+        for name, value in own.items():
+            peers = [other[name] for other in everyone if name in other]
+            if value is not None and (name == "policy" or len(set(peers)) > 1):
+                part = isinstance(value, Spec)
+                words.append(_told_apart(value, peers) if part else f"{name}={value}")
+        names.append(", ".join(words))
+    return names
+
+
+def describe_plan(planned: Sequence["Planned"]) -> str:
+    """Each design in full, and then all of them in one table."""
+    blocks, sizes = [], [each.size for each in planned]
+    for number, (size, named, sensitivity) in enumerate(planned, 1):
+        blocks += [f"== Design {number} of {len(planned)} ==", *_blocks(size, named)]
+        if sensitivity:
+            blocks.append(str(_scenarios("Sensitivity of the planned trial", sensitivity)))
+    if len(planned) > 1:
+        worlds = {size.rates.arms for size in sizes}
+        header = ["design", "horizon", "stopping_time", "pseudo_regret", "what differs"]
+        rows = [
+            [number, _horizon(size)]
+            + [
+                size.horizon and _estimate(m)
+                for m in (size.rates.stopping_time, size.pseudo_regret)
+            ]
+            + [name if len(worlds) == 1 else f"{name} on {size.rates.arms!r}"]
+            for number, (size, name) in enumerate(zip(sizes, design_names(sizes), strict=True), 1)
+        ]
+        blocks.append(str(Table(header, rows, "== All designs ==")))
+    return "\n\n".join([*blocks, _footer(max(sizes, key=lambda s: bool(s.horizon)).calibration)])
+
+
+def plot_power(
+    sizes: Sequence["SampleSize"], progress: Callable[[float], None] = lambda share: None
+) -> "Figure":
+    """A panel for each set of arms. A dot and its bar mark a sample size and its interval."""
+    from rmab_fast.report.style import REFERENCE, band, label, legend, line_style, new_figure
+
+    series = dict(zip(sizes, design_names(sizes), strict=True))
+    for size in sizes:
+        series.setdefault(size.equal, "")
+    equals = [size for size, name in series.items() if not name]
+    for size, name in zip(equals, design_names(equals), strict=True):
+        series[size] = name.replace("RoundRobin", _EQUAL, 1)
+    worlds = list(dict.fromkeys(size.rates.arms for size in sizes))
+    columns, styles = min(len(worlds), _COLUMNS), list(dict.fromkeys(series.values()))
+    figure, grid = new_figure(-(-len(worlds) // columns), columns, panel=(8.0, 4.4))
+    for axes in grid.flat[len(worlds) :]:
+        axes.set_visible(False)
+    for done, (size, name) in enumerate(series.items(), 1):
+        axes, curve = grid.flat[worlds.index(size.rates.arms)], size.curve().to_pydict()
+        style = line_style(styles.index(name))
+        band(axes, curve["horizon"], curve["power"], curve["mcse"], name, **style)
+        if size.interval:
+            axes.hlines(size.target, *size.interval, color=style["color"], linewidth=2.5)
+            axes.scatter(size.horizon, size.target, color=style["color"], s=22, zorder=3)
+        progress(done / len(series))
+    for axes, arms in zip(grid.flat, worlds, strict=False):
+        axes.axhline(sizes[0].target, **REFERENCE)
+        low, high = axes.dataLim.intervalx
+        axes.set(ylim=(0, 1), xscale="log" if high > 30 * low else "linear")
+        label(
+            axes, repr(arms.replace(names=None)), "horizon", "power, with its 95% Monte Carlo band"
+        )
+    legend(figure, grid.flat)
+    return figure
+
+
+def describe_monotonicity(check: "Monotonicity") -> str:
+    """The properties probed, the signs that follow, and a counterexample to each that failed."""
+    properties = Table(
+        ["property", "raising one reward of arm k never", "violations", "per probe", "at the cap"],
+        [
+            [name, found.forbids, found.violations, found.rate, found.at_cap]
+            for name, found in check.properties.items()
+        ],
+    )
+    if not check.design.stop:
+        properties = Table(properties.header[:-1], [row[:-1] for row in properties.rows])
+    words = {"negative": "≤ 0", "positive": "≥ 0", "zero": "0", None: "no prediction"}
+    predictions = zip(check.arms.labels, check.bias, check.bias_given_chosen, strict=True)
+    signs = Table(
+        ["arm", "bias", "bias_given_chosen"],
+        [[arm, words[bias], words[given]] for arm, bias, given in predictions],
+        f"Predicted signs (chosen_bias: {words[check.chosen_bias]})",
+    )
+    examples: dict[Any, list[str]] = {}
+    for name, found in check.properties.items():
+        if found.counterexample:
+            examples.setdefault(found.counterexample, []).append(name)
+    lines = [f"Not {', '.join(names)}: {text_of(case)}" for case, names in examples.items()]
+    heading = f"{check.arms!r}\n{check.design!r}\n{check.probes:,} probes, seed {check.seed}"
+    blocks = [heading, str(properties), str(signs.shortened()), "\n".join(lines)]
+    return "\n\n".join([*filter(None, blocks), "Finding no violation is evidence, not proof."])
