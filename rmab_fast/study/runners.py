@@ -112,10 +112,8 @@ class Cluster(Runner):
         return self._client.submit(partial(run_batch, batch), key=f"rmab-{uuid4().hex}")
 
     def waited(self, future: Any) -> bool:
-        from distributed import wait
-
         with suppress(TimeoutError, CancelledError):
-            wait(future, timeout=10 * _POLL_SECONDS)
+            future.exception(timeout=10 * _POLL_SECONDS)
         return future.done()
 
     def collect(self, future: Any) -> dict[str, pa.Buffer]:

@@ -1,0 +1,44 @@
+"""A sweep's peak memory, in a process of its own, as the run grows tenfold."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+SWEEP = """
+import resource, sys
+import rmab_fast as rf
+
+arms = rf.Gaussian([1, 0.75, 0.5, 0.375, 0.25])
+study = rf.Study(arms=arms, policy="greedy", randomizer="water_filling", **{settings})
+rf.sweep(study, sys.argv[1])
+unit = 1 if sys.platform == "darwin" else 1024
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
+"""
+
+
+@pytest.mark.parametrize(
+    ("replications", "horizon", "traces"),
+    [
+        pytest.param(10**7, 100, False, id="1e7 replications"),
+        pytest.param(10**5, 10**4, True, id="1e9 pulls of traces, 9 GB on disk"),
+    ],
+)
+def test_memory_is_flat(benchmark, tmp_path, replications, horizon, traces):
+    def peak(count):
+        script = SWEEP.format(
+            settings={"replications": count, "horizon": horizon, "traces": traces}
+        )
+        try:
+            return (
+                int(subprocess.check_output([sys.executable, "-c", script, tmp_path / "run"])) / 1e6
+            )
+        finally:
+            shutil.rmtree(tmp_path / "run", ignore_errors=True)
+
+    peak(1)  # compiles
+    tenth, whole = peak(replications // 10), benchmark.pedantic(peak, (replications,), rounds=1)
+    benchmark.extra_info.update(peak_mb=whole, peak_mb_at_a_tenth=tenth)
+    print(f"\npeak {whole:.0f} MB; {tenth:.0f} MB for a tenth of the run")
+    assert whole < min(1000, 1.25 * tenth)

@@ -1,0 +1,167 @@
+"""Kills, full disks and wrong folders lose nothing."""
+
+import json
+import os
+import resource
+import shutil
+import threading
+import warnings
+from contextlib import contextmanager
+from itertools import count
+
+import pytest
+
+import rmab_fast as rf
+from rmab_fast.study import IncompleteRunWarning, schedule
+from rmab_fast.study.store import Store
+from tests.studies import assert_same_run, part_digests, small
+
+STUDY = small(precision={"metric": "pseudo_regret", "mcse": 0.2}, replications=200)
+
+# Children are forked from a warm process, so that the kills land in the sweep, not in imports.
+KILLS = """
+import os, random, signal, time
+import rmab_fast as rf
+from rmab_fast.study import schedule
+from tests.test_sweep_failures import STUDY
+
+schedule._NUMBERS = 30_000
+files = len(list(rf.sweep(STUDY, "clean").path.rglob("*.*")))
+moments = random.Random(1)
+for trial in range(20):
+    stop_at, (reading, writing) = moments.randrange(files - 1), os.pipe()
+    if not (child := os.fork()):
+        replace = os.replace
+        os.replace = lambda *paths: (os.write(writing, b"."), replace(*paths))
+        os.write(writing, b".")
+        rf.sweep(STUDY, f"killed{trial}")
+        time.sleep(10)
+        os._exit(0)
+    os.close(writing)
+    # Counting files spreads the kills over the run, however busy the machine is.
+    for _ in range(1 + stop_at):
+        os.read(reading, 1)
+    time.sleep(moments.uniform(0, 0.002))
+    os.kill(child, signal.SIGKILL)
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+"""
+
+
+def assert_recovers(folder, clean, study):
+    before = part_digests(folder)
+    assert_same_run(rf.sweep(study, folder), clean)
+    assert before.items() <= part_digests(folder).items()
+    return len(before)
+
+
+def test_kill_9_at_20_random_moments(python, tmp_path):
+    done = python("-c", KILLS)
+    assert done.stdout.split().count("-9") == 20, done.stderr
+    clean = rf.load(tmp_path / "clean")
+    kept = {assert_recovers(tmp_path / f"killed{trial}", clean, STUDY) for trial in range(20)}
+    assert len(kept) >= 10
+
+
+def test_a_write_that_fails_at_each_file_in_turn(tmp_path, monkeypatch):
+    """The limit on file size makes the system refuse a write partway, as a full disk does."""
+    study, replacing = small(replications=40), Store.replacing
+    monkeypatch.setattr(schedule, "_NUMBERS", 6000)
+    clean, limits = rf.sweep(study, tmp_path / "clean"), resource.getrlimit(resource.RLIMIT_FSIZE)
+    failed = []
+
+    @contextmanager
+    def filling(store, name):
+        if next(writes) == len(failed):
+            resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
+        try:
+            with replacing(store, name) as file:
+                yield file
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+    while failed.count("run.json") < 2:
+        folder, writes = tmp_path / str(len(failed)), count()
+        with monkeypatch.context() as patch:
+            patch.setattr(Store, "replacing", filling)
+            with pytest.raises(OSError, match="Finished work is kept") as error:
+                rf.sweep(study, folder)
+        failed.append(str(error.value).partition(f"{folder}{os.sep}")[2].partition(":")[0])
+        assert_recovers(folder, clean, study)
+    assert {"traces/00000002.parquet", "summary.parquet"} < set(failed)
+
+
+def interrupted(study, folder, monkeypatch):
+    def progress(share):
+        if len(list(folder.glob("tallies/*"))) >= 2:
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(schedule, "_NUMBERS", 10_000)
+    with pytest.raises(KeyboardInterrupt):
+        rf.sweep(study, folder, progress=progress)
+
+
+def test_an_incomplete_run_says_so_until_its_study_is_finished(tmp_path, monkeypatch):
+    interrupted(small(name="first"), tmp_path, monkeypatch)
+    with pytest.warns(IncompleteRunWarning):
+        run = rf.load(tmp_path)
+    assert not run.complete
+    assert 0 < len(run.replications) == sum(cell.replications for cell in run.cells) < 900
+    assert not rf.sweep(small(name="second", seed=6, replications=5), tmp_path).complete
+    rf.sweep(small(name="first"), tmp_path)
+    with warnings.catch_warnings(action="error"):
+        assert rf.load(tmp_path).parameters["replications"].to_pylist() == [5] * 3 + [300] * 3
+
+
+def test_a_study_cut_down_after_ctrl_c_can_finish(tmp_path, monkeypatch):
+    interrupted(small(replications=10**5), tmp_path, monkeypatch)
+    run = rf.sweep(small(randomizer=None), tmp_path)
+    assert (run.complete, len(run.cells)) == (True, 1)
+
+
+def test_ctrl_c_stops_a_long_batch(tmp_path):
+    def progress(share):
+        if share:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        rf.sweep(small(horizon=10**9, traces=False), tmp_path, progress=progress)
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("rmab")]
+
+
+def test_a_second_writer_is_refused(tmp_path):
+    with Store(tmp_path).writing(), pytest.raises(rf.InputError, match="another run is writing"):
+        rf.sweep(small(), tmp_path)
+    assert rf.sweep(small(), tmp_path).complete
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("summary.parquet", "mine", "something other than a run"),
+        ("run.json", "[1]", "something other than a run"),
+        ("run.json", json.dumps({"format": "rmab_fast run", "format_version": 2}), "version 2"),
+    ],
+)
+def test_another_folder_is_refused_untouched(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    for use in (lambda: rf.sweep(small(), tmp_path), lambda: rf.load(tmp_path)):
+        with pytest.raises(rf.InputError, match=message):
+            use()
+    with pytest.raises(rf.InputError, match="is a file"):
+        rf.sweep(small(), tmp_path / name)
+    assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [(name, text)]
+
+
+def test_damaged_and_missing_files_are_named_and_made_again(tmp_path, monkeypatch):
+    monkeypatch.setattr(schedule, "_NUMBERS", 20_000)
+    clean = rf.sweep(small(), tmp_path / "clean")
+    folder = shutil.copytree(clean.path, tmp_path / "run")
+    (folder / "summary.parquet").unlink()
+    (folder / "traces" / "00000002.parquet").unlink()
+    (folder / "tallies" / "00000003.parquet").write_bytes(b"PAR1")
+    with pytest.raises(rf.InputError, match=r"00000003\.parquet is damaged"):
+        rf.sweep(small(), folder)
+    (folder / "tallies" / "00000003.parquet").unlink()
+    with pytest.warns(IncompleteRunWarning):
+        rf.load(folder)
+    assert_recovers(folder, clean, small())
