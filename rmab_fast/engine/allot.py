@@ -7,7 +7,7 @@ import numpy as np
 from rmab_fast.engine.scoring import inspect_scores
 from rmab_fast.model.coin import set_chances
 from rmab_fast.native.routine import inline
-from rmab_fast.native.state import Block, arms_of, run_on_block, run_stage, stage, view
+from rmab_fast.native.state import Block, arms_of, run_on_block, run_stage, seen_by, stage, view
 
 _looks = view("looks")
 
@@ -54,7 +54,7 @@ def _weigh_policy(block: Block, lane: int) -> None:
     waiting = False
     for arm in arms_of(block):
         arm.p, arm.q = (arm.a[lane] if block.posterior else arm.score[lane]), arm.b[lane]
-        waiting |= arm.seen[lane] == 0 and not block.blind
+        waiting |= seen_by(block, arm)[0][lane] == 0 and not block.blind
     temper = (
         0.0 if waiting else block.allocation[2]
     )  # only a log's pending outcomes leave it waiting

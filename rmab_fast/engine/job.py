@@ -18,6 +18,7 @@ from rmab_fast.model.posterior import chance_of_best
 from rmab_fast.model.randomizers import GumbelNoise, PrivateCounter, Randomizer, WaterFilling
 from rmab_fast.model.stopping import PosteriorStop
 from rmab_fast.native.routine import Routine
+from rmab_fast.native.state import nothing, rows_until
 
 
 class Job(NamedTuple):
@@ -37,12 +38,13 @@ def _four(values: tuple[float, ...]) -> tuple[float, ...]:
     return (*values, 0, 0, 0, 0)[:4]
 
 
-def plan(arms: Arms, design: Design, skip: bool = True, allots: bool = False) -> Job:
-    """`skip` allows streaks. `allots` draws from probabilities even if the design need not."""
+def plan(arms: Arms, design: Design, skip: bool = True, on_log: bool = False) -> Job:
+    """`skip` allows streaks. `on_log` allows pending outcomes, and asks for probabilities."""
     count, horizon, sign = len(arms), design.horizon, design.sign
     policy, stop, rule = design.policy, design.stop, design.policy.rule
     randomizer, choose = design.randomizer or Randomizer(), design.choose or LargestMean()
-    allocation, allots = design.allocation or Allocation(), allots or design.allots
+    allocation = design.allocation or Allocation()
+    allots = design.allots or (on_log and design.why_no_probabilities() is None)
     hooks, looks, reader = randomizer.hooks(rule), design.looks(count), readers(arms.sampler)
 
     traits, table = arms.layout()
@@ -62,7 +64,10 @@ def plan(arms: Arms, design: Design, skip: bool = True, allots: bool = False) ->
         "learn": learner(rule.terms, rule.fingerprint),
         "rank": choose.rank,
     }
-    observes = bool(allots or stop or design.delay or randomizer.adds_noise)
+    if rule.blind or hooks.blur is not nothing:  # no term is used, or all are redone each round
+        routines["learn"] = nothing
+    private = isinstance(randomizer, PrivateCounter)
+    observes = bool(design.delay or private or on_log)
     routines["conceal"] = hooks.conceal
     if stop:
         routines["check"] = stop.check
@@ -73,12 +78,15 @@ def plan(arms: Arms, design: Design, skip: bool = True, allots: bool = False) ->
         else:
             routines["score_arms"] = scorer(rule)
     # A RewardTable that runs out gives NaN, which the skip hooks cannot rank.
-    steady = not (observes or arms.drift or isinstance(arms, RewardTable))
+    varied = observes or allots or stop or randomizer.adds_noise or arms.drift
+    steady = not (varied or isinstance(arms, RewardTable))
     skips = skip and steady and (rule.bonus or rule.tails)
     if skips and horizon > FIRST_REVIEW:
         routines["skip"] = bounds_hook(rule) if rule.bonus else clocks_hook(rule)
         routines["read_page"] = reader.read_page
 
+    integrates = allots or isinstance(stop, PosteriorStop)
+    last_row = "dropped" if integrates else "seen_total" if observes else "reviewed"
     warmup = looks[0] if looks else horizon
     share = allocation.control_share or 0.0
     settings = {
@@ -89,6 +97,7 @@ def plan(arms: Arms, design: Design, skip: bool = True, allots: bool = False) ->
         "turns": horizon if rule.blind and not (design.randomizer or allots) else warmup,
         "batch_size": looks.step if isinstance(looks, range) else 0,
         "delay": min(design.delay, horizon),
+        "rows": rows_until(last_row),
         "first_ties": design.ties == "first",
         "observes": observes,
         "allots": allots,
@@ -96,7 +105,7 @@ def plan(arms: Arms, design: Design, skip: bool = True, allots: bool = False) ->
         "fills": isinstance(randomizer, WaterFilling),
         "protects_control": bool(share or (isinstance(stop, PosteriorStop) and stop.futility)),
         "chooses_winner": design.choose is None,
-        "checks_scores": bool(rule.fingerprint),
+        "checks_scores": bool(rule.fingerprint) and not on_log,
         "sign": sign,
         # With more arms, lock-step slows down more than streaks do.
         "skip_cost": policy.skip_cost * (15 + count / 8) / (10 + count),
@@ -112,7 +121,6 @@ def plan(arms: Arms, design: Design, skip: bool = True, allots: bool = False) ->
         "support": policy.support,
     }
     select = allot if allots else selector(rule, hooks)
-    private = isinstance(randomizer, PrivateCounter)
     drops = bool(stop and stop.drops_arms)
-    cheap = not (allots or isinstance(stop, PosteriorStop) or rule.fingerprint)
+    cheap = not (integrates or rule.fingerprint)
     return Job(select, routines, settings, traits, inputs, private, drops, cheap)

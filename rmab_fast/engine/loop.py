@@ -25,6 +25,7 @@ _queue, _stopping_time, _chosen = map(view, ("queue", "stopping_time", "chosen")
 _decision, _dropped = view("decision"), view("dropped")
 _FIRST = np.uint64(0)
 FIRST_REVIEW, _LONGEST_STRETCH = 128, 1 << 16
+_ROUND_COST = 20  # the fixed cost of a round, in lanes
 _INTEGER = types.int64
 
 
@@ -52,26 +53,49 @@ def advance(block: Block, select: int, budget: int) -> None:
             block.live = 0
         elif block.t == block.review:
             _review(block)
+        elif block.check and block.live <= block.width // 8:
+            _postpone_stragglers(block)
 
 
 @routine(signature())
 def _take_replications(block: Block) -> None:
-    first = fetch_and_add(_queue(block), block.width)
-    count = max(min(block.width, block.replications - first), 0)
+    """From the queue; or those postponed, once they fill the lanes or the queue is empty."""
+    first, count = 0, 0
+    if block.postponed_count < block.width:
+        first = fetch_and_add(_queue(block), block.width)
+        count = max(min(block.width, block.replications - first), 0)
+    for lane in range(count):
+        block.replication[lane] = block.start + first + lane
+    while count < block.width and block.postponed_count:
+        block.postponed_count -= 1
+        block.replication[count] = block.postponed[block.postponed_count]
+        count += 1
     block.live = block.racing = block.alone = count
     block.finished = count == 0
-    block.t = block.cursor = block.piece = block.last_review = block.last_look = 0
+    block.t = block.cursor = block.piece = block.last_review = block.last_look = block.idle = 0
     block.look, block.review = block.warmup, NEVER
     if block.skip:
         block.review = max(FIRST_REVIEW, 2 * block.warmup)
     for lane in range(count):
-        block.replication[lane], block.slot[lane] = block.start + first + lane, lane
+        block.slot[lane] = lane
         block.decision[lane], block.winner[lane], block.cost[lane] = 0, -1, 0.0
     for arm in arms_of(block):
-        for row in range(len(arm.history)):
+        for row in range(block.rows):
             for lane in range(count):
                 arm.history[row, lane] = 0
     forget_words(block)
+
+
+@inline
+def _postpone_stragglers(block: Block) -> None:
+    """A round costs nearly as much for one lane as for twenty. Once the last few have wasted what
+    it would cost to start them again, leave them to be played among others."""
+    block.idle += _ROUND_COST
+    others = block.postponed_count > 0 or _queue(block)[0] < block.replications
+    if others and block.idle > block.live * block.t:
+        for lane in range(block.live):
+            block.postponed[block.postponed_count + lane] = block.replication[lane]
+        block.postponed_count, block.live = block.postponed_count + block.live, 0
 
 
 @stage
@@ -149,7 +173,7 @@ def _move_to_end(block: Block) -> int:
             end -= 1
             _swap(block.history, lane, end)
             for arm in arms_of(block):
-                _swap(arm.history, lane, end)
+                _swap(arm.history[: block.rows], lane, end)
             lane += 1
         else:
             lane += 1

@@ -124,7 +124,9 @@ def run(
         if t := blocks["fault"].max():
             raise InputError(f"the policy's score function returned NaN in round {t}")
         if progress:
-            unplayed = (blocks["live"] * (1 - blocks["t"] / blocks["horizon"])).sum()
+            unplayed = (
+                blocks["live"] * (1 - blocks["t"] / blocks["horizon"]) + blocks["postponed_count"]
+            ).sum()
             progress((min(queue[0], replications) - unplayed) / replications)
 
     workers = min(threads or math.inf, available_threads(), replications)

@@ -15,9 +15,10 @@ def mixture_precision(tightest: float, alpha: float) -> float:
 
 
 @inline
-def normal_mixture(v: Any, rho: Any, alpha: Any) -> Any:
+def normal_mixture(v: Any, rho: Any, alpha: Any, log: Any = np.log) -> Any:
     """A bound that a centred sub-Gaussian sum ever exceeds in size with probability at most α.
 
     `v` is n·σ² (Howard, Ramdas, McAuliffe and Sekhon 2021, the two-sided normal mixture).
+    Compiled loops give a `log` that vectorises.
     """
-    return np.sqrt((v + rho) * (np.log1p(v / rho) - 2 * np.log(alpha)))
+    return np.sqrt((v + rho) * log((1 + v / rho) / alpha**2))

@@ -10,7 +10,7 @@ import numpy as np
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Known
 from rmab_fast.model.coin import NO_COIN, Rate, pick_any_arm
-from rmab_fast.model.policies.base import Policy, Rule, Terms, policy_view
+from rmab_fast.model.policies.base import Offsets, Policy, Rule, Terms, policy_view
 from rmab_fast.model.spec import NonNegative, Positive, Real, Spec
 from rmab_fast.native.intrinsics import count_bits
 from rmab_fast.native.routine import Routine, inline, routine
@@ -21,6 +21,7 @@ from rmab_fast.native.state import (
     arms_of,
     nothing,
     parameters,
+    seen_by,
     stage,
     view,
 )
@@ -148,10 +149,16 @@ def _add_laplace(rule: Rule) -> Routine:
             if k == 0 or not shared:
                 lane_laplaces(block, lo, hi, RANDOMIZER, t if shared else t * len(arms) + k)
             arm = arms[k]
+            sd, trait, (seen, seen_total) = arm.trait.sd, arm.trait, seen_by(block, arm)
+            offsets = Offsets(trait.origin, trait.prior_n, trait.prior_total)
             for lane in range(lo, hi):
-                n, total = policy_view(p[-1], arm.trait, arm.seen[lane], arm.seen_total[lane])
+                block.n[lane], block.total[lane] = policy_view(
+                    p[-1], offsets, seen[lane], seen_total[lane]
+                )
+            for lane in range(lo, hi):
+                n, total = block.n[lane], block.total[lane]
                 shift = scale * block.variate[lane] / n
-                arm.a[lane], arm.b[lane] = noisy_terms(arm.trait.sd, total / n, n, p, shift)
+                arm.a[lane], arm.b[lane] = noisy_terms(sd, total / n, n, p, shift)
 
     return add_laplace
 

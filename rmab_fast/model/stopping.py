@@ -11,11 +11,12 @@ from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Known
 from rmab_fast.model.boundary import mixture_precision, normal_mixture
 from rmab_fast.model.policies import Policy, Rule, Thompson
-from rmab_fast.model.policies.base import resolve_sd
+from rmab_fast.model.policies.base import Offsets, policy_view, resolve_sd
 from rmab_fast.model.posterior import chance_of_best
 from rmab_fast.model.spec import Index, NonNegative, OpenProbability, PerArm, Positive, Real, Spec
-from rmab_fast.native.routine import Routine, inline
-from rmab_fast.native.state import Arm, Block, arms_of, stage
+from rmab_fast.native.routine import Routine
+from rmab_fast.native.state import Block, arms_of, seen_by, stage
+from rmab_fast.random.elementary import log64
 
 
 class Decision(IntEnum):
@@ -60,11 +61,6 @@ def check_arm(name: str, arm: int, known: Known) -> None:
         raise InputError(f"{name} = {arm}: should be an arm from 0 to {known.arms - 1}")
 
 
-@inline
-def _seen_mean(arm: Arm, lane: int) -> float:
-    return arm.trait.origin + arm.seen_total[lane] / arm.seen[lane]
-
-
 @stage
 def _check_gap(block: Block, lo: int, hi: int, t: int) -> None:
     arms, gap, sign = arms_of(block), block.stop[0], block.sign
@@ -74,8 +70,9 @@ def _check_gap(block: Block, lo: int, hi: int, t: int) -> None:
     for lane in range(lo, hi):
         first[lane] = second[lane] = -np.inf
     for arm in arms:
+        origin, (n, total) = arm.trait.origin, seen_by(block, arm)
         for lane in range(lo, hi):
-            mean = sign * _seen_mean(arm, lane)
+            mean = sign * (origin + total[lane] / n[lane])
             first[lane], second[lane] = (
                 max(first[lane], mean),
                 max(second[lane], min(first[lane], mean)),
@@ -124,10 +121,10 @@ class LilStop(Stop):
 @stage
 def _check_mean(block: Block, lo: int, hi: int, t: int) -> None:
     arm, boundary, width = arms_of(block)[np.int64(block.stop[0])], block.stop[1], block.stop[2]
-    side = block.stop[3]
+    side, origin, (n, total) = block.stop[3], arm.trait.origin, seen_by(block, arm)
     for lane in range(lo, hi):
-        beyond = side * (_seen_mean(arm, lane) - boundary)
-        block.decision[lane] = beyond >= width / np.sqrt(arm.seen[lane])
+        beyond = side * (origin + total[lane] / n[lane] - boundary)
+        block.decision[lane] = beyond >= width / np.sqrt(n[lane])
 
 
 class MeanStop(Stop):
@@ -152,20 +149,22 @@ class MeanStop(Stop):
         return self
 
 
-@inline
-def _radius(arm: Arm, lane: int, rho: float, alpha: float) -> float:
-    return arm.trait.stop_sd * normal_mixture(arm.seen[lane], rho, alpha) / arm.seen[lane]
-
-
 @stage
 def _check_sequences(block: Block, lo: int, hi: int, t: int) -> None:
-    arms, rho, alpha = arms_of(block), block.stop[2], block.stop[3]
-    j, k = np.int64(block.stop[0]), np.int64(block.stop[1])
+    j, k, rho, alpha = int(block.stop[0]), int(block.stop[1]), block.stop[2], block.stop[3]
+    lead, reach = block.best, block.spare
     for lane in range(lo, hi):
-        lead = block.sign * (_seen_mean(arms[j], lane) - _seen_mean(arms[k], lane))
-        apart = abs(lead) > _radius(arms[j], lane, rho, alpha) + _radius(arms[k], lane, rho, alpha)
+        lead[lane] = reach[lane] = 0.0
+    for index, side in ((j, block.sign), (k, -block.sign)):
+        arm = arms_of(block)[index]
+        origin, sd, (n, total) = arm.trait.origin, arm.trait.stop_sd, seen_by(block, arm)
+        for lane in range(lo, hi):
+            lead[lane] += side * (origin + total[lane] / n[lane])
+            reach[lane] += sd * normal_mixture(n[lane], rho, alpha, log64) / n[lane]
+    for lane in range(lo, hi):
+        apart = abs(lead[lane]) > reach[lane]
         block.decision[lane] = apart
-        block.winner[lane] = (j if lead > 0 else k) if apart else -1
+        block.winner[lane] = (j if lead[lane] > 0 else k) if apart else -1
 
 
 class SequentialTest(Stop):
@@ -218,11 +217,11 @@ def _check_posterior(rule: Rule) -> Routine:
         for lane in range(lo, hi):
             waiting = False
             for arm in arms:
-                trait, seen = arm.trait, arm.seen[lane]
-                n = seen + trait.stop_prior_n
-                total = sign * (trait.origin * seen + arm.seen_total[lane]) + trait.stop_prior_total
+                trait, (seen, seen_total) = arm.trait, seen_by(block, arm)
+                offsets = Offsets(trait.origin, trait.stop_prior_n, trait.stop_prior_total)
+                n, total = policy_view(sign, offsets, seen[lane], seen_total[lane])
                 arm.p, arm.q = terms(trait.stop_sd, total / n, n, (0.0, 0.0, 0.0, 0.0, sign))
-                arm.eligible, waiting = arm.dropped[lane] == 0, waiting or seen == 0
+                arm.eligible, waiting = arm.dropped[lane] == 0, waiting or seen[lane] == 0
             if waiting:
                 continue
             integrate(block)

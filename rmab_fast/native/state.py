@@ -31,7 +31,7 @@ def _record(history: list[tuple[Any, ...]], rest: list[tuple[Any, ...]]) -> np.d
     """A record whose leading rows, which follow a replication between lanes, are also `history`."""
     plain = np.dtype(history + rest, align=True)
     layout: dict[str, Any] = {name: entry[:2] for name, entry in (plain.fields or {}).items()}
-    layout["history"] = (np.dtype((np.int64, (len(history), LANES))), 0)
+    layout["history"] = (np.dtype((history[0][1], (len(history), LANES))), 0)
     kinds, offsets = zip(*layout.values(), strict=True)
     # An odd number of cache lines, so that the same row of successive arms shares no cache set.
     size = (-(-plain.itemsize // 64) | 1) * 64
@@ -52,8 +52,8 @@ TRAIT = np.dtype(
 ARM = _record(
     _fields("f8", "pulls total squares", LANES)
     + _fields("f8", "a b", LANES)  # the policy's two cached terms
-    + _fields("f8", "seen seen_total", LANES)  # the outcomes that have arrived
     + _fields("f8", "reviewed", LANES)  # pulls at the last review for skipping
+    + _fields("f8", "seen seen_total", LANES)  # if the policy does not see every true outcome
     + _fields("f8", "probability dropped", LANES),  # `dropped` is a round, or 0
     [
         *_fields("f8", "score ahead", LANES),  # `ahead`: one page of one lane's rewards
@@ -109,9 +109,11 @@ BLOCK = _record(
         *_fields("f4", "variate", LANES),
         *_fields("u4", "word second_word", LANES),
         ("words", "u4", (LANE_STREAMS * 4, LANES)),
+        ("postponed", "i8", (2 * LANES,)),  # replications that will start again
         ("quad", "i8", (LANE_STREAMS,)),
         # Progress. Lanes below `racing` play together, and the rest up to `live` skip alone.
         *_fields("i8", "t live racing alone review last_review look last_look"),
+        *_fields("i8", "postponed_count idle"),
         *_fields("i8", "cursor alone_cursor piece finished fault"),  # the next checkpoint; drift
         *_fields("i8", "alone_replication alone_start draw_page"),
         *_fields("i8", "normals_used exponentials_used uniforms_used"),
@@ -120,7 +122,9 @@ BLOCK = _record(
         *_fields("f8", "randomize explore"),  # this round's chances of a coin's arm
         # The job.
         ("seed", "u8"),
-        *_fields("i8", "start replications width horizon last_round warmup turns delay batch_size"),
+        *_fields(
+            "i8", "start replications width horizon last_round warmup turns rows delay batch_size"
+        ),
         *_fields("?", "first_ties observes allots blind fills"),
         *_fields("?", "protects_control chooses_winner checks_scores"),
         *_fields("f8", "sign skip_cost softmax shape"),
@@ -166,6 +170,21 @@ def nothing(block: Block, lo: int, hi: int, t: int) -> None:
 def parameters(block: Block) -> Parameters:
     """The policy's settings and the goal's sign as values, which stay in registers in a loop."""
     return block.policy[0], block.policy[1], block.policy[2], block.policy[3], block.sign
+
+
+def rows_until(name: str) -> int:
+    """How many rows of an arm's history there are up to this one."""
+    return list(ARM.names or ()).index(name) + 1
+
+
+_SEEN = rows_until("seen") - 1
+
+
+@inline
+def seen_by(block: Block, arm: Arm) -> tuple[Any, Any]:
+    """The rows with the count and the sum of the outcomes that decisions may use."""
+    row = np.uint64(_SEEN if block.observes else 0)
+    return arm.history[row], arm.history[row + np.uint64(1)]
 
 
 def view(name: str) -> Any:

@@ -15,8 +15,16 @@ from rmab_fast.native.state import Block, Parameters, Trait
 Terms = tuple[float, float]
 
 
+class Offsets(NamedTuple):
+    """The traits that `policy_view` reads. A loop over lanes vectorises only on such a copy."""
+
+    origin: float
+    prior_n: float
+    prior_total: float
+
+
 @inline
-def policy_view(sign: float, trait: Trait, pulls: float, total: float) -> Terms:
+def policy_view(sign: float, trait: Trait | Offsets, pulls: float, total: float) -> Terms:
     """An arm's count and sum as a policy sees them: larger is better, and the prior is added."""
     return pulls + trait.prior_n, sign * (trait.origin * pulls + total) + trait.prior_total
 
