@@ -33,7 +33,7 @@ def cells(tmp_path_factory):
 def z_against_stored(shared, cells):
     """Two-sample z for each stored statistic that `cells` has."""
     names = ("arms", "arms_means", "horizon", "policy", "randomizer", "randomizer_epsilon")
-    ours = {tuple(entry.parameters[name] for name in names): entry for entry in cells}
+    ours = {tuple(map(entry.parameters.get, names)): entry for entry in cells}
     with (shared / "reference" / "published_cells.csv").open() as file:
         stored = list(csv.DictReader(file))
     scores = []

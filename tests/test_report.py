@@ -83,6 +83,15 @@ def test_curves_show_the_cells_that_they_name(grid):
     assert [text.get_text() for text in axes.texts] == ["bound only for: water_filling(scale=2)"]
 
 
+def test_a_stored_policy_of_ones_own_is_plotted(tmp_path):
+    @rf.policy
+    def own(mean, n):
+        return mean + 1 / n
+
+    rf.sweep(rf.Study(arms=ARMS, policy=own, horizon=20, replications=10), tmp_path)
+    assert list(lines_of(rf.plot_regret(tmp_path).axes[0])) == ["own"]
+
+
 def test_many_cells_are_thinned_and_the_title_says_so(grid):
     figure = rf.plot_regret(grid, horizon=80)
     assert "14 of 20 cells" in figure.get_suptitle()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
+from rmab_fast.model.policies import Custom
 from rmab_fast.planning.bounds import applicable_theorem
 from rmab_fast.report.style import (
     REFERENCE,
@@ -68,6 +69,8 @@ def _draw_bounds(axes: Axes, lines: Sequence[Line]) -> None:
     """Each theorem that applies, once. Bounds lie far above regret, hence the log scale."""
     bounds, bounded = {}, []
     for line in lines:
+        if isinstance(line.design.policy, Custom):
+            continue  # no theorem covers it, and a stored run lacks the code to check it
         if theorem := applicable_theorem(line.arms, line.design):
             rounds = line.curves["pseudo_regret", None][0]
             if (bound := theorem.bound(rounds)).any():
@@ -99,7 +102,7 @@ def draw_bias(groups: Groups, title: str = "") -> Figure:
             for line in lines:
                 band(axes, *line.curves["bias", arm], line.name, **styles[line.name])
             log_scale(axes, "x")
-            heading = f"arm {arms.labels[arm]}, mean {arms.means[arm]:.4g}"
+            heading = f"arm {arms.labels[arm]:.20}, mean {arms.means[arm]:.4g}"
             label(axes, heading, y="" if arm else name or "bias", y_width=28)
         for axes in row[len(arms) :]:
             axes.set_visible(False)

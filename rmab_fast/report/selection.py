@@ -24,6 +24,7 @@ Key = tuple[str | None, str, int | None, int | None]
 _DESIGN = tuple(Design.settings())
 _KEY = ("method", "metric", "arm", "versus")
 _WORDS = ("ties", "alternative", "correction")  # their values mean little without their names
+_HEADS = ("arms_means", "policy_score")  # in a name even if they do not vary
 _BOOKKEEPING = ("cell", "replications")
 
 
@@ -196,12 +197,13 @@ class Names:
         settings = [
             f"{name.removeprefix(f'{part}_')}={value_text(entry.parameters[name])}"
             for name in self.varying
-            if _owner(name) == part and name not in (part, without, "arms_means")
+            if _owner(name) == part and name not in (part, without, *_HEADS)
             if entry.parameters[name] is not None
         ]
         if part == "arms":
             settings.insert(0, value_text(entry.cell.arms.means))
-        return value_text(entry.parameters[part]) + f"({', '.join(settings)})" * bool(settings)
+        head = entry.parameters.get(f"{part}_score") or entry.parameters[part]
+        return value_text(head) + f"({', '.join(settings)})" * bool(settings)
 
     def __call__(self, entry: Entry, without: str | None = None) -> str:
         """The cell's name, perhaps `without` one column."""
@@ -213,4 +215,4 @@ class Names:
             elif part != without:
                 is_kind = isinstance(entry.parameters[part], str) and part not in _WORDS
                 words.append(text if is_kind else f"{part}={text}")
-        return ", ".join(words) or entry.parameters["policy"]
+        return ", ".join(words) or self.part(entry, "policy")
