@@ -103,7 +103,7 @@ def allocate(
     log = as_log(log, setting.arms, reading)
     if setting.arms is None and not _shows_all_arms(log, named):
         raise InputError("the log may not show every arm yet: name them with --arms, or arms=")
-    family = setting.family or setting.policy_family
+    family = setting.family or setting.policy_family or ("gaussian" if setting.sd else None)
     check_rewards(log, family)
     design = setting.design.resolve(setting.logged_arms(log, family).known)
     if len(log) > design.horizon:

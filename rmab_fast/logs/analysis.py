@@ -81,8 +81,8 @@ def _evidence(log: Log, setting: Setting) -> tuple[Logged, list[str]]:
     if pending := len(log) - int(outcomes.n.sum()):
         log = rounds_of(log, slice(len(log) - int(np.isnan(log.reward)[::-1].argmin())))
         notes.append(
-            f"Left out {pending:,} rows whose outcome is pending, which is safe only if being "
-            "pending has nothing to do with the outcome."
+            f"Left out {pending:,} row{'s' * (pending > 1)} with a pending outcome, which is safe "
+            "only if being pending has nothing to do with the outcome."
         )
     counted = setting.policy_family if setting.policy_family in ("poisson", "exponential") else None
     family = setting.family or counted or ("bernoulli" if outcomes.binary else "gaussian")

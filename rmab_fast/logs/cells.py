@@ -54,6 +54,9 @@ class Column(NamedTuple):
             return self.cells.is_null(nan_is_null=True).to_numpy()
         return pc.equal(self._text(), "").to_numpy()
 
+    def is_empty(self) -> bool:
+        return bool(self._replace(cells=self.cells[:1]).blank()[0] and self.blank().all())
+
     def labels(self) -> tuple[np.ndarray, list[str]]:
         """Each cell's index into the different spellings, and those, with "" for a blank."""
         plain = self.cells.type.value_type if pa.types.is_dictionary(self.cells.type) else None
@@ -83,6 +86,7 @@ class Column(NamedTuple):
         if self._is_numeric():
             return self.cells.cast(pa.float64(), safe=False).to_numpy()
         text = pc.replace_substring(pc.utf8_lower(self._text()), "−", "-")
+        text = pc.replace_substring_regex(text, r"[\p{Zs}'’](\d{3})\b", r"\1")  # 1 234 567
         word = pc.index_in(text, pa.array(_WORDS, _TEXT))
         text = pc.coalesce(pa.array(_WORDS.values(), _TEXT).take(word), text)
         decimal = decimal or self._decimal_mark(text, separator)
@@ -112,7 +116,7 @@ class Column(NamedTuple):
 
         readings = [np.array([read(text, first) for text in spellings]) for first in (False, True)]
         best, other = sorted(readings, key=lambda seconds: np.isnan(seconds).sum())
-        self.refuse(np.isnan(best)[codes], "a number or a date")
+        self.refuse(np.isnan(best)[codes], "a number or a date, or ignored with --time none")
         if not np.isnan(other).any():
             swapped = np.argsort(best).argsort() != np.argsort(other).argsort()
             self.refuse(

@@ -14,7 +14,7 @@ _TITLES = {
     "batch": ("batch", "wave"),
     "propensity": ("propensity", "probability", "pscore"),
 }
-_NEEDED = ("arm", "reward")
+NEEDED = ("arm", "reward")
 PER_ARM = "propensity of "
 """The role of one arm's column of propensities is this, and then the arm's name."""
 
@@ -32,7 +32,7 @@ class Titles(NamedTuple):
         given = getattr(self, role)
         if given is None:
             return _TITLES[role]
-        return () if canonical(given) == "none" and role not in _NEEDED else (given,)
+        return () if canonical(given) == "none" and role not in NEEDED else (given,)
 
     def _places(self, row: list[str]) -> dict[str, int]:
         cells = list(map(canonical, row))
@@ -56,16 +56,16 @@ class Titles(NamedTuple):
         """The first row that has the arm's and the reward's titles, and the columns' places."""
         found = list(map(self._places, rows))
         ranks = [
-            (sum(role in p for role in _NEEDED), sum(map(bool, r)))
+            (sum(role in p for role in NEEDED), sum(map(bool, r)))
             for p, r in zip(found, rows, strict=True)
         ]
-        complete = [i for i, (needed, _) in enumerate(ranks) if needed == len(_NEEDED)]
+        complete = [i for i, (needed, _) in enumerate(ranks) if needed == len(NEEDED)]
         if not rows:
             raise InputError("the sheet is empty")
         above = complete[0] if complete else ranks.index(max(ranks))
         places, row = found[above], rows[above]
         for role in self._fields:
-            wanted = role in _NEEDED or (getattr(self, role) is not None and self._choices(role))
+            wanted = role in NEEDED or (getattr(self, role) is not None and self._choices(role))
             if wanted and not any(name.startswith(role) for name in places):
                 titles = " or ".join(map(repr, self._choices(role)))
                 raise InputError(

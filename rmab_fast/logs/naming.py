@@ -1,6 +1,7 @@
 """The arms' names and order, from what a log mentions and what its user declares."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -24,13 +25,16 @@ def inert(text: str) -> str:
 
 def _plain(text: str) -> str:
     """Without the mark that `inert` adds, or the ".0" that a data frame adds to an arm's number."""
+    text = unicodedata.normalize("NFC", text)
     if text.startswith("'") and inert(text[1:]) == text:
         return text[1:]
     return text.removesuffix(".0") if re.fullmatch(r"\d+\.0", text) else text
 
 
 def _folded(text: str) -> str:
-    return " ".join(_plain(text).casefold().split())
+    """What is left of a name when slips of typing are taken out."""
+    words = unicodedata.normalize("NFKC", _plain(text)).casefold().split()
+    return "".join(filter(str.isprintable, " ".join(words))).rstrip(".,;:")
 
 
 def index_of(text: str, names: tuple[str, ...]) -> int:

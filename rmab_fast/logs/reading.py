@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from rmab_fast.errors import InputError, unknown
 from rmab_fast.logs.cells import Column
-from rmab_fast.logs.header import PER_ARM, Titles
+from rmab_fast.logs.header import NEEDED, PER_ARM, Titles
 from rmab_fast.logs.naming import ArmsGiven, index_of, order_of
 from rmab_fast.logs.sheets import Sheet, read_sheet
 from rmab_fast.model.log import Log
@@ -88,6 +88,7 @@ def _log(sheet: Sheet, arms: Any, decimal: str | None) -> TableLog:
         names = order_of([], arms)
         return TableLog(np.empty(0, int), np.empty(0), names=names, declared=arms is not None)
     spelling = decimal, sheet.separator
+    columns = {r: c for r, c in columns.items() if r in NEEDED or not c.is_empty()}
     codes, spellings = _arms(columns["arm"])
     values = {"reward": columns["reward"].numbers(*spelling)}
     columns["reward"].refuse(np.abs(values["reward"]) > MAX_SIZE, "finite, and at most 1e100")
@@ -123,7 +124,7 @@ def _log(sheet: Sheet, arms: Any, decimal: str | None) -> TableLog:
     elif "propensity" in columns:
         values["propensities"] = _probabilities(columns["propensity"], *spelling)
 
-    notes = [f"Skipped {skipped:,} empty rows."] if skipped else []
+    notes = [f"Skipped {skipped:,} empty row{'s' * (skipped > 1)}."] if skipped else []
     if order is not None:
         values = {name: column[order] for name, column in values.items()}
         notes.append(f"Sorted the rows by {', '.join(columns[role].title for role in keys)}.")
@@ -156,7 +157,7 @@ def read_log(
     titles = Titles(*(validated(name, title, str | None) for name, title in given))
     with at(source if isinstance(source, str | PathLike) else "log"):
         try:
-            return _log(read_sheet(source, titles.pick, sheet), arms, decimal)
+            return _log(read_sheet(source, titles.pick, sheet, decimal), arms, decimal)
         except (pa.ArrowException, csv.Error) as error:
             raise InputError(repr(str(error))[1:-1][:300]) from None
 

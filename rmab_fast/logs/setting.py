@@ -66,7 +66,9 @@ class Setting(NamedTuple):
     @property
     def policy_family(self) -> Family | None:
         policy = self.design and self.design.policy
-        return policy.family if isinstance(policy, Thompson) else None
+        if not isinstance(policy, Thompson):
+            return None
+        return policy.family or ("gaussian" if policy.sd or policy.prior_sd else None)
 
     def logged_arms(self, log: Log, family: Family | None) -> LoggedArms:
         sds = None if self.sd is None or self.sd == "equal" else per_arm("sd", self.sd, log.arms)

@@ -3,7 +3,7 @@
 import csv
 import io
 import itertools
-import tempfile
+import re
 from collections.abc import Callable, Mapping
 from os import PathLike
 from pathlib import Path
@@ -30,28 +30,37 @@ class Sheet(NamedTuple):
     separator: str = ""
 
 
+def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Most of Arrow's functions lack the string views that Polars exports."""
+    if column.type == pa.string_view():
+        return column.cast(pa.large_string())
+    if getattr(column.type, "value_type", None) == pa.string_view():
+        return column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
+    return column
+
+
 def _sheet(table: Any, header: list[str], places: dict[str, int], *rest: Any) -> Sheet:
     """`table` is indexed by the places."""
-    columns = {role: table[place] for role, place in places.items()}
+    columns = {role: _plain(table[place]) for role, place in places.items()}
     return Sheet(columns, {role: header[place].strip() for role, place in places.items()}, *rest)
 
 
-def _separator(lines: list[str]) -> str:
-    import duckdb
+def _split(lines: list[str], pick: Pick) -> tuple[str, list[list[str]], int, dict[str, int]]:
+    """The separator that makes a header of one of the lines, their cells, and `pick`'s answer.
 
-    # DuckDB would take a user's path as a pattern or a URL, so it sees only this copy.
-    settings: Any = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config=settings) as database:
-        sample = Path(folder, "sample.csv")
-        sample.write_text("".join(lines), encoding="utf-8")
-        query = "SELECT Delimiter FROM sniff_csv(?, all_varchar = true, strict_mode = false)"
+    Sniffers judge by the body, where decimal commas or one ragged row mislead them.
+    """
+    errors = []
+    for separator in sorted(",;\t|", key="".join(lines).count, reverse=True):
+        rows = list(csv.reader(lines, delimiter=separator))
         try:
-            return database.execute(query, [str(sample)]).fetchall()[0][0]
-        except duckdb.Error:
-            raise InputError("this does not look like a table of separated values") from None
+            return separator, rows, *pick(rows)
+        except InputError as error:
+            errors.append(error)
+    raise errors[0]
 
 
-def _text(data: bytes, pick: Pick) -> Sheet:
+def _text(data: bytes, pick: Pick, decimal: str | None) -> Sheet:
     import charset_normalizer
     from pyarrow import csv as arrow_csv
 
@@ -60,20 +69,19 @@ def _text(data: bytes, pick: Pick) -> Sheet:
         raise InputError("this is not CSV, TSV, Excel or Parquet. Text should be saved as UTF-8")
     data = (data if found.encoding == "utf_8" else found.output()).removeprefix(b"\xef\xbb\xbf")
     head = io.StringIO(data[:_SAMPLE_BYTES].decode(errors="replace"), newline=None)
-    lines = list(itertools.islice(head, 2 * HEADER_ROWS))
+    lines = list(itertools.islice(head, HEADER_ROWS))
     if not "".join(lines).strip():
         return Sheet({}, {})
-    separator = _separator(lines)
-    rows = list(itertools.islice(csv.reader(lines, delimiter=separator), HEADER_ROWS))
-    above, places = pick(rows)
+    separator, rows, above, places = _split(lines, pick)
     names = list(map(str, range(len(rows[above]))))
     # Numbers beside semicolons may have decimal commas, so their spelling has to be kept.
-    as_text = [place for role, place in places.items() if role == "arm" or separator == ";"]
+    spelled = decimal == "," or separator == ";"
+    as_text = [place for role, place in places.items() if role == "arm" or spelled]
 
     if not any(map(any, rows[above + 1 :])) and len(lines) < HEADER_ROWS:
         return Sheet({}, {})  # Arrow refuses a file that ends with its header
 
-    def read(threads: bool) -> pa.Table:
+    def read(data: bytes, threads: bool) -> pa.Table:
         return arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(
@@ -89,9 +97,10 @@ def _text(data: bytes, pick: Pick) -> Sheet:
         )
 
     try:
-        table = read(threads=True)
+        table = read(data, threads=True)
     except pa.ArrowInvalid:
-        table = read(threads=False)  # only then does the error name its row
+        # A line of spaces is an empty row. Only on one thread does an error name its row.
+        table = read(re.sub(rb"(?m)^[ \t]+(?=\r?$)", b"", data), threads=False)
     return _sheet(
         dict(zip(places.values(), table.columns, strict=True)),
         rows[above],
@@ -131,14 +140,14 @@ def _workbook(data: bytes, pick: Pick, name: str | None) -> Sheet:
     return _sheet(pa.table(cells), rows[above], places, above + 2)
 
 
-def read_sheet(source: Any, pick: Pick, sheet: str | None) -> Sheet:
+def read_sheet(source: Any, pick: Pick, sheet: str | None, decimal: str | None) -> Sheet:
     """`source` is the path of a local file, whose content tells its format, or a data frame."""
     if isinstance(source, str | PathLike):
         data = Path(source).read_bytes()
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _workbook(data, pick, sheet)
         if not data.startswith(b"PAR1"):
-            return _text(data, pick)
+            return _text(data, pick, decimal)
         from pyarrow.parquet import ParquetFile
 
         table = ParquetFile(pa.BufferReader(data)).read()
