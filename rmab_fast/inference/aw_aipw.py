@@ -10,7 +10,7 @@ from pydantic import Field
 from rmab_fast.engine.follow import follow
 from rmab_fast.errors import InputError
 from rmab_fast.inference.method import Answer, Evidence, Method, Question, Target, Vector
-from rmab_fast.inference.needs import hides_noise, why_not_fixed
+from rmab_fast.inference.needs import hides_noise, traces, why_not_fixed
 from rmab_fast.inference.t_tests import Normal
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
@@ -148,7 +148,7 @@ class AwAipw(Method):
     def answer(self, data: Evidence, question: Question) -> dict[Target, Answer]:
         count, rates, rows = len(data.arms), self._rates(data), []
         pairs = np.array([*((k, k) for k in range(count)), *question.contrasts], np.uint64)
-        for chunk in data.traced():
+        for chunk in traces(data):
             arm, reward = chunk.arrays["arm_trace"], chunk.arrays["reward_trace"]
             for r, centre in enumerate(np.nan_to_num(chunk.means)):
                 chances, out = _propensities(chunk, r), np.empty(count + len(pairs))

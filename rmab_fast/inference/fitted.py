@@ -175,7 +175,14 @@ class Rerunning(Method, abstract=True):
         if not data.pulls.all():
             label = data.arms.labels[int(data.pulls.min(axis=0).argmin())]
             raise InputError(f"{self.kind} needs an outcome from every arm, and {label!r} has none")
-        return _ONE_PARAMETER.get(data.arms.family) or _Normal(self.sd, len(data.arms))
+        model = _ONE_PARAMETER.get(data.arms.family) or _Normal(self.sd, len(data.arms))
+        low, high = data.design.policy.support
+        if model.support[0] < low or model.support[1] > high:
+            raise InputError(
+                f"{self.kind} would draw {model.description}, which {data.design.policy!r} "
+                "cannot take"
+            )
+        return model
 
     def objection(self, data: Evidence) -> str | None:
         return why_incomplete(data)

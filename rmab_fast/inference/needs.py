@@ -1,10 +1,17 @@
 """Needs that several methods share, and why a log fails to meet them."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from rmab_fast.inference.method import Evidence
 from rmab_fast.model.design import Design
 from rmab_fast.model.randomizers import GumbelNoise
+
+
+def traces(data: Evidence) -> Iterable[Evidence]:
+    """The rows with their traces, simulated again only if they were not kept."""
+    return [data] if "arm_trace" in data.arrays else data.traced()
 
 
 def hides_noise(design: Design) -> bool:

@@ -91,7 +91,7 @@ class _BetaBinomial(_Mixture):
 
     def log_value(self, mean: Vector) -> Vector:
         value = self._log_value(self.n, np.rint(self.n * self.mean), mean)
-        return np.where(np.abs(mean - 0.5) > 0.5 + 1e-12, np.inf, value)
+        return np.where((mean < 0) | (mean > 1), np.inf, value)
 
     @cached_property
     def bounds(self) -> Vector:
@@ -134,7 +134,10 @@ class _Covered(Answer):
             low, high = arm.support
             least, most = np.maximum(low, low - null), np.minimum(high, high - null)
             parting = _bisect(nearer, *np.clip([versus.mean, arm.mean - null], least, most))
-            value = np.maximum(versus.log_value(parting), arm.log_value(parting + null))
+            value = np.maximum(
+                versus.log_value(parting), arm.log_value(np.clip(parting + null, low, high))
+            )
+            value = np.where(least > most, np.inf, value)
         p = np.minimum(self.count * np.exp(-np.maximum(value, 0.0)), 1.0)
         return np.where(self.defined, np.where(self.question.directed(excess) > 0, p, 1.0), np.nan)
 
