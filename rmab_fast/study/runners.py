@@ -19,7 +19,9 @@ _POLL_SECONDS = 0.1
 
 
 class Runner:
-    """Somewhere that runs batches."""
+    """Somewhere that runs batches. `sharing` is how many run at once in this process."""
+
+    sharing = 1
 
     def workers(self) -> int:
         raise NotImplementedError
@@ -69,11 +71,11 @@ class Threads(Runner):
     """Each thread runs its own batch with the serial kernel, and encodes it too."""
 
     def __init__(self, pool: ThreadPoolExecutor, count: int) -> None:
-        self._pool, self._count, self.abandoned = pool, count, threading.Event()
+        self._pool, self.sharing, self.abandoned = pool, count, threading.Event()
         self._done: dict[Any, list[float]] = {}
 
     def workers(self) -> int:
-        return self._count
+        return self.sharing
 
     def submit(self, batch: list[Task]) -> Any:
         done = [0.0]

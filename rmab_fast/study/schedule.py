@@ -67,11 +67,14 @@ def _joined(spans: list[range]) -> list[range]:
     return joined
 
 
-def batches(tasks: list[Task], workers: int) -> Iterator[list[Task]]:
-    """Big tasks are split and small ones joined. Batches shrink at the end, so all end together."""
+def batches(tasks: list[Task], workers: int, sharing: int) -> Iterator[list[Task]]:
+    """Big tasks are split and small ones joined. Batches shrink at the end, so all end together.
+
+    `sharing` is how many of the workers share one process's memory.
+    """
     left = sum(task.work + _TASK_WORK for task in tasks)
     narrowest = min(LANES, math.ceil(sum(len(task.rows) for task in tasks) / workers))
-    numbers = max(min(_NUMBERS, 4 * _NUMBERS // workers), _NUMBERS // 8)
+    numbers = max(min(_NUMBERS, 2 * _NUMBERS // sharing), _NUMBERS // 8)
     batch: list[Task] = []
     work = kept = 0.0
     for cell, rows, tables, whole in tasks:
