@@ -132,6 +132,12 @@ def test_a_finished_run_is_left_alone(tmp_path):
     assert {path: path.stat().st_mtime_ns for path in tmp_path.rglob("*")} == stamps
 
 
+def test_a_method_that_replays_is_measured_in_slices(tmp_path):
+    method = rf.Replay(replays=39, intervals=3)
+    run = rf.sweep(small(methods=method, replications=25, randomizer="water_filling"), tmp_path)
+    assert_stored(run, run.cells[0])
+
+
 def test_numbers_never_cause_a_recompile(clean, tmp_path):
     randomizer = {"kind": "water_filling", "scale": [0.5, 30], "decay": [0.5, 1]}
     study = small(arms=rf.Gaussian([0, 3], sd=2), horizon=[9, 33], randomizer=randomizer, alpha=0.1)

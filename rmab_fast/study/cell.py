@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
+from rmab_fast.inference.method import Method
 from rmab_fast.inference.metrics import METRICS_VERSION
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.inference.t_tests import TTest
@@ -81,10 +82,10 @@ class Cell:
         """What precision targets may raise `replications` to."""
         return max([self.replications, *(target.max_replications for target in self.precision)])
 
-    @property
-    def slow_methods(self) -> int:
-        """How many of its methods need more than each arm's count, mean and variance."""
-        return sum(not isinstance(method, TTest) for method in self.analysis.methods)
+    @cached_property
+    def slow_methods(self) -> list[Method]:
+        """Those that may cost more than simulating does."""
+        return [method for method in self.analysis.methods if not isinstance(method, TTest)]
 
     def record(self) -> Record:
         """The cell as a run folder lists it. Arms and analysis are named by their digests."""

@@ -14,12 +14,13 @@ Held = dict[tuple[str, str, str], list[range]]
 _LEAST_WORK, _MOST_WORK = 1 << 21, 1 << 27  # pulls in a batch: the most that a kill loses
 _TASK_WORK = 1 << 15  # what Python costs for each task
 _NUMBERS = 1 << 21  # that a task or a batch may hold in memory
-_METHOD_COST = 50  # a guess at the pulls' worth of work that a pull costs any method but a t-test
+_METHOD_COST = 50  # a guess at the pulls that a slow method spends on each pull, beside its replays
 
 
 def _work(cell: Cell, tables: frozenset[str]) -> float:
     """Of one replication."""
-    analysis = len(tables & {"summary", "comparisons"}) * cell.slow_methods * _METHOD_COST
+    costs = (_METHOD_COST + getattr(method, "replays", 0) for method in cell.slow_methods)
+    analysis = len(tables & {"summary", "comparisons"}) * sum(costs)
     return cell.design.horizon * (1 + ("comparisons" in tables) + analysis)
 
 
@@ -83,7 +84,7 @@ def batches(tasks: list[Task], workers: int, sharing: int) -> Iterator[list[Task
         left, work, kept = left - _TASK_WORK, work + _TASK_WORK, kept + 4 * measured
         while rows:
             budget = min(max((left + work) / (3 * workers), _LEAST_WORK), _MOST_WORK)
-            size = min(max(int(budget / each), narrowest), room)
+            size = min(max(int(budget / each), 1 if cell.slow_methods else narrowest), room)
             size = math.ceil(len(rows) / math.ceil(len(rows) / size))
             batch.append(Task(cell, rows[:size], tables, size * each))
             rows, left, work = rows[size:], left - size * each, work + size * each

@@ -1,7 +1,9 @@
 """What a thread or a Dask worker does: turn a batch of tasks into the bytes of Parquet parts."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -15,6 +17,8 @@ from rmab_fast.study.cell import Cell
 from rmab_fast.study.rows import ReplicationRows, TraceRows
 from rmab_fast.study.store import Piece
 from rmab_fast.study.tallies import TallyRows
+
+_SLICE_SECONDS = 0.3
 
 Tick = Callable[[float], None]
 """Called with the work of a batch that is done. It raises to abandon the batch."""
@@ -38,11 +42,20 @@ def _baseline_measures(cell: Cell, rows: range) -> list[Measure]:
     return list(cell.analysis.measures(play(cell, rows)))
 
 
+def _sliced(task: Task) -> Iterator[Task]:
+    """Slow methods get a few replications at a time, so that Ctrl-C and progress keep working."""
+    rows, size = task.rows, 1 if task.cell.slow_methods else len(task.rows)
+    while rows:
+        began, part, rows = time.perf_counter(), rows[:size], rows[size:]
+        yield task._replace(rows=part, work=task.work * len(part) / len(task.rows))
+        size = max(int(size * min(_SLICE_SECONDS / (time.perf_counter() - began + 1e-9), 8)), 1)
+
+
 def run_batch(tasks: Sequence[Task], tick: Tick | None = None) -> dict[str, pa.Buffer]:
     """The parts that hold these tasks' results, by folder. It touches no file."""
     replications, traces, tallies = ReplicationRows(), TraceRows(), TallyRows()
     baseline_measures, done = lru_cache(maxsize=2)(_baseline_measures), 0.0
-    for cell, rows, tables, work in tasks:
+    for cell, rows, tables, work in chain.from_iterable(map(_sliced, tasks)):
         if cell.stream_version != random.STREAM_VERSION:
             raise InputError("a worker has another version of rmab_fast: install the same on all")
         try:
