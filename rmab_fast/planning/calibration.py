@@ -174,6 +174,7 @@ def confirm(
             f"{criterion.alpha} at horizon {design.horizon:,}"
             + (": an arm also wins when the others are dropped, so lower `drop`" if drops else "")
         )
+    check_nulls(nulls, design, criterion, len(labels))  # under drift, that depends on the horizon
     value = threshold.value if threshold else None
     return Calibration(
         criterion.applied(design, value),

@@ -11,7 +11,7 @@ from rmab_fast.errors import InputError
 from rmab_fast.inference.method import Flags, Question, Target, Vector
 from rmab_fast.inference.multiplicity import Correction, corrected, true_nulls
 from rmab_fast.inference.summary import Analysis
-from rmab_fast.inference.t_tests import TTest, Welch
+from rmab_fast.inference.t_tests import PublishedT, TTest, Welch
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.planning.criterion import Claim, Criterion, Threshold
@@ -27,6 +27,8 @@ class FinalTest(Criterion):
         self.claim, self.alpha, self.method = claim, claim.alpha, claim.method or Welch()
         asked = Analysis((), claim.alpha, claim.alternative, claim.contrasts)
         self.question: Question = asked.question(arms)
+        if isinstance(self.method, PublishedT) and claim.alternative == "two-sided":
+            self.question = self.question._replace(alternative="greater")  # as that test does
         if not self.question.contrasts:
             raise InputError("a test needs two arms: give another, or no method")
         pairs: Any = self.question.contrasts

@@ -78,7 +78,7 @@ class Counterexample:
         return logs[0], logs[1]
 
     def __str__(self) -> str:
-        (arms, design, _), before, after = self._world, self.before, self.after
+        arms, before, after = self._world[0], self.before, self.after
         text = (
             f"in replication {self.replication}, raising reward {self.index} of arm "
             f"{arms.labels[self.arm]} from {self.low:.4g} to {self.high:.4g} takes its pulls from "
@@ -86,7 +86,7 @@ class Counterexample:
         )
         if before.chosen != after.chosen:
             text += f", the choice from {arms.labels[before.chosen]} to {arms.labels[after.chosen]}"
-        if design.stop:
+        if before.stopping_time != after.stopping_time:
             text += f", the end from round {before.stopping_time} to {after.stopping_time}"
         return text
 

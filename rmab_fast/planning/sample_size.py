@@ -66,8 +66,7 @@ class SampleSize:
 
     @property
     def power(self) -> Measured:
-        assert self.rates.power
-        return self.rates.power
+        return self.rates.power or Measured(0.0, 0.0)  # drift may leave no effect at this horizon
 
     @property
     def type1_error(self) -> Measured:
@@ -84,12 +83,15 @@ class SampleSize:
     def curve(self, horizons: Sequence[int] | None = None) -> pa.Table:
         """Simulate `power`, its `mcse` and the `threshold` at each `horizon`.
 
-        By default there are ten, from a sixth of the answer to one and a half times it.
+        By default there are ten, from a sixth of the answer to one and a half times it, or
+        else across the horizons that were searched.
         """
         arms, end, runs = len(self.rates.arms), self.design.horizon, self.calibration.replications
         if horizons is None:
             last = min(round(end * 1.5), MAX_HORIZON) if self.horizon else end
-            horizons = spaced(min(max(end // 6, 2 * arms), last), last, _CURVE_POINTS)
+            horizons = spaced(
+                min(max(end // (6 if self.horizon else 300), 2 * arms), last), last, _CURVE_POINTS
+            )
         if self.question.criterion.changes_trial:  # each point then costs several simulations
             runs = max(runs // 4, min(runs, 2500))
         rounds = sorted(set(validated("horizons", horizons, tuple[Round, ...])))

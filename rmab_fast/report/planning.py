@@ -86,7 +86,8 @@ def _blocks(size: "SampleSize", named: Sequence[tuple["Calibration", "Rates"]] =
     if size.horizon is None:
         blocks.append(
             f"No horizon up to {size.design.horizon:,} reached power {size.target}; there it is "
-            f"{_estimate(size.power)}. Try a design that explores more, or a larger max_horizon."
+            f"{_estimate(size.power)}, from {rule.replications:,} replications. "
+            "Try a design that explores more, or a larger max_horizon."
         )
     return [*blocks, str(_scenarios("Null scenarios", rule.nulls)), *_caution(rule)]
 
