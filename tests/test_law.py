@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import rmab_fast as rf
 from tests import naive
@@ -117,6 +118,24 @@ def test_clocks_agree_with_drawing_every_score(arms):
     stepped = rf.Result.play(arms, skipped.design, 20_000, 2, checkpoints=(128,), skip=False)
     assert_same_law(skipped, stepped)
     assert_same_mean(*(np.log1p(np.diff(r.arrays["pulls"], axis=0)[0]) for r in (skipped, stepped)))
+
+
+@pytest.mark.parametrize("arms", [rf.Gaussian([0.2, 0, 0]), rf.Bernoulli([0.3, 0.2])], ids=repr)
+def test_clocks_are_exact_for_a_threshold_that_the_leader_often_crosses(monkeypatch, arms):
+    """With the tuned threshold that branch is too rare for an error in it to show."""
+    monkeypatch.setattr("rmab_fast.engine.job.LEADER_SDS", 1.0)
+    assert_each_round_is_naive(arms, rf.Design(rf.Thompson(), horizon=1000), 3000)
+
+
+@pytest.mark.parametrize("shape", [0.05, 0.6, 1, 2.5, 40, 1e6])
+def test_gamma_and_beta_draws(shape):
+    """After one reward of 0, the posteriors are Gamma(shape)/2 and Beta(shape, 2)."""
+    laws = {"poisson": stats.gamma(shape, scale=0.5), "bernoulli": stats.beta(shape, 2)}
+    for family, law in laws.items():
+        design = rf.Design(rf.Thompson(prior_alpha=shape, family=family), horizon=3)
+        result = rf.simulate(rf.Bernoulli([0, 0]), design, replications=100_000, seed=1)
+        scores = result.again(range(len(result)), traces=True, latent=True).arrays["scores"][:, 2]
+        assert stats.kstest(scores.ravel(), law.cdf).pvalue > 1e-4
 
 
 def paper_policies(arms):

@@ -9,7 +9,7 @@ from rmab_fast.engine.loop import FIRST_REVIEW
 from rmab_fast.engine.rewards import readers
 from rmab_fast.engine.scoring import learner, scorer, selector
 from rmab_fast.engine.skip_by_bounds import bounds_hook
-from rmab_fast.engine.skip_by_clocks import clocks_hook
+from rmab_fast.engine.skip_by_clocks import LEADER_SDS, clocks_hook
 from rmab_fast.model.allocation import Allocation
 from rmab_fast.model.arms import Arms, RewardTable
 from rmab_fast.model.choosing import LargestMean
@@ -109,6 +109,7 @@ def plan(arms: Arms, design: Design, skip: bool = True, on_log: bool = False) ->
         "sign": sign,
         # With more arms, lock-step slows down more than streaks do.
         "skip_cost": policy.skip_cost * (15 + count / 8) / (10 + count),
+        "leader_sds": LEADER_SDS,
         "softmax": randomizer.scale if isinstance(randomizer, GumbelNoise) else 0.0,
         "shape": arms.shape,
         "policy": _four(policy.parameters(count, horizon)),

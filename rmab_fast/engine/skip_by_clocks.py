@@ -25,7 +25,7 @@ _ARM_BITS = 14
 _ARM_MASK = (1 << _ARM_BITS) - 1
 # Any values are exact; these are the quickest found.
 _MOST_CHANCE = 0.3  # of a crossing in a round, above which drawing every score is cheaper
-_LEADER_SDS = 3.0
+LEADER_SDS = 3.0  # how far the threshold lies under the floor
 _DRAWN_ROUNDS = 8
 
 
@@ -65,7 +65,7 @@ def clocks_hook(rule: Rule) -> Routine:
             best, second = max(best, arms[k].p), max(second, min(best, arms[k].p))
         lead = arms[leader]
         slack = min(0.6 * lead.spread, (best - second) / 8)
-        threshold = best - slack - _LEADER_SDS * lead.spread
+        threshold = best - slack - block.leader_sds * lead.spread
         for k in range(len(arms)):
             part = 1.5 * lead.spread / (1.5 * lead.spread + arms[k].spread)
             between = (best - slack) * (1 - part) + arms[k].p * part

@@ -127,7 +127,7 @@ BLOCK = _record(
         ),
         *_fields("?", "first_ties observes allots blind fills"),
         *_fields("?", "protects_control chooses_winner checks_scores"),
-        *_fields("f8", "sign skip_cost softmax shape"),
+        *_fields("f8", "sign skip_cost leader_sds softmax shape"),
         *_fields("f8", "policy randomizer stop choose allocation", 4),
         *_fields("f8", "coin_rate explore_rate", 3),
         *_fields("f8", "support", 2),  # rewards that the policy's model allows
