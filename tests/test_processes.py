@@ -64,6 +64,20 @@ rf.simulate(arms, design, replications=10**4, seed=1, progress=lambda _: print(f
     assert later.count(b"\n") < 5  # slices that ran after the signal
 
 
+def test_a_second_process_compiles_nothing_for_any_kind_of_design(python):
+    script = """
+def total(threads):
+    options = dict(batches=rf.Batches(20), stop=rf.PosteriorStop(), randomizer=rf.LaplaceNoise(9))
+    for family in rf.Gaussian, rf.Bernoulli, rf.Poisson:
+        for policy in rf.UCB1(), rf.Thompson():
+            for design in rf.Design(policy, horizon=300), rf.Design(policy, horizon=30, **options):
+                rf.simulate(family([0.6, 0.4]), design, replications=4, seed=1).summary()
+    return 0
+"""
+    script = SETUP + script + COUNT_COMPILES.replace("THREADS", "2")
+    assert [python("-c", script).stdout for _ in range(2)][1].split() == ["0", "0"]
+
+
 def test_the_cache_is_reused_never_stale_and_optional(python, tmp_path):
     package = tmp_path / "site" / "rmab_fast"
     shutil.copytree(ROOT / "rmab_fast", package, ignore=shutil.ignore_patterns("__pycache__"))

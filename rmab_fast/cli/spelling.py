@@ -6,29 +6,19 @@ A value with commas is a list, and JSON spells a list of lists. The first settin
 
 import json
 import re
-from collections.abc import Iterator
-from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from types import NoneType
+from typing import Any, get_origin
 
 from rmab_fast.errors import InputError, unknown
+from rmab_fast.model.annotations import options, part_type
 from rmab_fast.model.spec import Spec, canonical, validated
 
 _NAME = re.compile(r"(?:^|,)\s*([A-Za-z][\w.-]*)\s*=")
 
 
-def _types(annotation: Any) -> Iterator[Any]:
-    """The bare types that an annotation allows."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin in (Annotated, Union, UnionType):
-        for argument in arguments[:1] if origin is Annotated else arguments:
-            yield from _types(argument)
-    else:
-        yield origin or annotation
-
-
 def _value(name: str, text: str, annotation: Any) -> Any:
     """Entries stay text: validation converts them, so an arm named 1 keeps its name."""
-    text, types = text.strip(), set(_types(annotation)) - {NoneType}
+    text, types = text.strip(), {get_origin(o) or o for o in options(annotation)} - {NoneType}
     if text.startswith("["):
         try:
             return json.loads(text)
@@ -37,12 +27,6 @@ def _value(name: str, text: str, annotation: Any) -> Any:
     if types == {tuple} or (tuple in types and "," in text):
         return [entry.strip() for entry in text.split(",")]
     return text
-
-
-def _part(annotation: Any) -> type[Spec] | None:
-    return next(
-        (t for t in _types(annotation) if isinstance(t, type) and issubclass(t, Spec)), None
-    )
 
 
 def _table(base: type[Spec], kind: str, pairs: list[tuple[str, str]]) -> dict[str, Any]:
@@ -62,7 +46,7 @@ def _table(base: type[Spec], kind: str, pairs: list[tuple[str, str]]) -> dict[st
         given[name][rest] = text
     table: dict[str, Any] = {"kind": chosen.kind}
     for name, texts in given.items():
-        if part := _part(settings[name]):
+        if part := part_type(settings[name]):
             table[name] = _table(part, texts.pop("", part.kind), list(texts.items()))
         elif inner := set(texts) - {""}:
             raise InputError(f"{name}.{inner.pop()}: {name} has no settings of its own")
@@ -73,8 +57,8 @@ def _table(base: type[Spec], kind: str, pairs: list[tuple[str, str]]) -> dict[st
 
 def spelled(flag: str, text: str | None, annotation: Any) -> Any:
     """The value of a flag: a settings object, a list or a number. `none` leaves a part out."""
-    base = _part(annotation)
-    if text is None or (canonical(text) == "none" and NoneType in _types(annotation)):
+    base = part_type(annotation)
+    if text is None or (canonical(text) == "none" and NoneType in options(annotation)):
         return validated(flag, None, annotation)
     if base is None:
         return validated(flag, _value(flag, text, annotation), annotation)

@@ -7,15 +7,19 @@ many replications at once, so the call costs nothing. Scalar helpers are `inline
 
 import hashlib
 import marshal
+import signal
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
-from types import FunctionType
+from types import CellType, FunctionType
 from typing import Any, TypeVar
 
 import numba
 from llvmlite import binding
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -30,6 +34,10 @@ def inline(function: Function) -> Function:
     """Let compiled code call `function`, which stays a plain function for Python callers."""
     _inlined.add(function)
     return register_jitable(forceinline=True, **_OPTIONS)(function)
+
+
+def _is_inline(value: Any) -> bool:
+    return isinstance(value, FunctionType) and value in _inlined
 
 
 @cache
@@ -72,7 +80,7 @@ def _callees(function: Any) -> Iterator["Routine"]:
     for value in named + _captured(function):
         if isinstance(value, Routine):
             yield value
-        elif isinstance(value, FunctionType) and value in _inlined:
+        elif _is_inline(value):
             yield from _callees(value)
 
 
@@ -81,15 +89,56 @@ def _unique_name(function: Any, salt: str = "") -> str:
     return f"{function.__name__}_{digest.hexdigest()[:16]}"
 
 
+class _Helper:
+    """A captured `inline` function. Numba's cache key pickles a closure's contents, and a local
+    function's pickle differs between processes."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    @property
+    def _numba_type_(self) -> Any:
+        return cpu_target.typing_context.resolve_value_type(self._function)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return str, (_identity(self._function),)
+
+
+def _renamed(function: Any, name: str) -> Any:
+    """Numba names the cache files after the function: one name each, and none are shared."""
+    cells = [CellType(_Helper(v) if _is_inline(v) else v) for v in _captured(function)]
+    copy = FunctionType(function.__code__, function.__globals__, closure=tuple(cells))
+    copy.__qualname__ = name
+    return copy
+
+
+@contextmanager
+def _interruptible() -> Iterator[None]:
+    """LLVM's callbacks swallow a KeyboardInterrupt, so raise it again when they are done."""
+    usual = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    if not (usual and threading.current_thread() is threading.main_thread()):
+        yield
+        return
+    interrupts = []
+
+    def note(number: int, frame: Any) -> None:
+        interrupts.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if interrupts:
+            raise KeyboardInterrupt from None
+
+
 def _compile(decorator: Any, function: Any, name: str, cached: bool, **options: Any) -> Any:
-    with global_compiler_lock:
+    with global_compiler_lock, _interruptible():
         for callee in _callees(function):
             callee.load()
-        # Numba names the cache files after the function: one name each, and none are shared.
-        renamed = FunctionType(
-            function.__code__, function.__globals__, closure=function.__closure__
-        )
-        renamed.__qualname__ = name
+        renamed = _renamed(function, name)
         try:
             return decorator(cache=cached, **_OPTIONS, **options)(renamed)
         except RuntimeError as error:
@@ -168,7 +217,6 @@ class Routine:
         raise TypeError(f"{self.function.__name__} is called from compiled code only")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Numba's cache key pickles a closure's contents.
         return str, (self.symbol,)
 
 

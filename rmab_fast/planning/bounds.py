@@ -81,7 +81,10 @@ def _follows_algorithm_1(design: Design, arms: int) -> bool:
 def applicable_theorem(arms: Arms, design: Design) -> Theorem | None:
     """The theorem whose conditions these arms and this design meet, if there is one."""
     arms = validated("arms", arms, Arms)
-    design = validated("design", design, Design).resolve(arms.known)
+    design = validated("design", design, Design)
+    if not isinstance(design.policy, UCB1 | Thompson):
+        return None
+    design = design.resolve(arms.known)
     if arms.drift or not _follows_algorithm_1(design, len(arms)):
         return None
     policy, means = design.policy, np.array(arms.means)

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
-from rmab_fast.model.policies import Custom
 from rmab_fast.planning.bounds import applicable_theorem
 from rmab_fast.report.style import (
     REFERENCE,
@@ -69,8 +68,6 @@ def _draw_bounds(axes: Axes, lines: Sequence[Line]) -> None:
     """Each theorem that applies, once. Bounds lie far above regret, hence the log scale."""
     bounds, bounded = {}, []
     for line in lines:
-        if isinstance(line.design.policy, Custom):
-            continue  # no theorem covers it, and a stored run lacks the code to check it
         if theorem := applicable_theorem(line.arms, line.design):
             rounds = line.curves["pseudo_regret", None][0]
             if (bound := theorem.bound(rounds)).any():
