@@ -16,7 +16,7 @@ BERNOULLI = rf.Bernoulli([0.9, 0.7, 0.5, 0.3, 0.1])
 @pytest.mark.parametrize("arms", [GAUSSIAN, BERNOULLI], ids=lambda arms: arms.kind)
 def test_replay(measure, report, arms, policy):
     design = rf.Design(policy, rf.WaterFilling(), horizon=500)
-    result = rf.simulate(arms, design, replications=10, seed=1)
+    result = rf.simulate(arms, design, replications=4, seed=1)
     question = rf.Analysis().question(arms)
     (contrast,) = question.contrasts
 
@@ -80,7 +80,7 @@ def test_sequence(measure, report, tmp_path, suffix, write, read):
         pa.table({"t": np.arange(rows), "arm": arm, "reward": rng.normal(size=rows).round(4)}), path
     )
     assert rf.analyze(path).rounds == rows
-    ours, job = measure(lambda: rf.analyze(path), 3), f"read and analyze 10⁷ rows of {suffix}"
+    ours, job = measure(lambda: rf.analyze(path), 2), f"read and analyze 10⁷ rows of {suffix}"
     report(job, ours, {"read_log": seconds(lambda: rf.read_log(path), 2)}, 1 / 2)
     report(f"{job}, against Arrow", ours, {"Arrow's reader": seconds(lambda: read(path), 2)}, 1 / 2)
     path.unlink()

@@ -1,5 +1,6 @@
 """The options that `rmab analyze` and `rmab next` share."""
 
+import csv
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -32,9 +33,14 @@ Decimal = Annotated[
 
 def split(text: str | None) -> Any:
     """One value as it is, or the values between commas. Quotes keep a comma in a name."""
-    import csv
-
     if text is None:
         return None
     values = [value.strip() for value in next(csv.reader([text], skipinitialspace=True))]
     return values[0] if len(values) == 1 else values
+
+
+def shared(context: typer.Context) -> dict[str, Any]:
+    """The options above, as the arguments that `analyze` and `allocate` both take."""
+    names = ("family", "seed", "arm", "reward", "time", "batch", "propensity", "sheet", "decimal")
+    given = context.params
+    return {name: given[name] for name in names} | {n: split(given[n]) for n in ("arms", "sd")}

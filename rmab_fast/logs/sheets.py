@@ -60,6 +60,19 @@ def _split(lines: list[str], pick: Pick) -> tuple[str, list[list[str]], int, dic
     raise errors[0]
 
 
+def _check_quotes(data: bytes, separator: str) -> None:
+    """Arrow lets a quote that is never closed swallow the rows after it."""
+    text = io.StringIO(data.decode(errors="replace"), newline="")
+    row = 1
+    try:
+        for _ in csv.reader(text, delimiter=separator, strict=True):
+            row += 1
+    except csv.Error:
+        raise InputError(
+            f"row {row}: a quotation mark opens a cell and does not close it"
+        ) from None
+
+
 def _text(data: bytes, pick: Pick, decimal: str | None) -> Sheet:
     import charset_normalizer
     from pyarrow import csv as arrow_csv
@@ -81,6 +94,8 @@ def _text(data: bytes, pick: Pick, decimal: str | None) -> Sheet:
     if not any(map(any, rows[above + 1 :])) and len(lines) < HEADER_ROWS:
         return Sheet({}, {})  # Arrow refuses a file that ends with its header
 
+    quoted = b'"' in data
+
     def read(data: bytes, threads: bool) -> pa.Table:
         return arrow_csv.read_csv(
             pa.BufferReader(data),
@@ -88,7 +103,7 @@ def _text(data: bytes, pick: Pick, decimal: str | None) -> Sheet:
                 use_threads=threads, column_names=names, skip_rows_after_names=above + 1
             ),
             arrow_csv.ParseOptions(
-                delimiter=separator, newlines_in_values=b'"' in data, ignore_empty_lines=False
+                delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
             ),
             arrow_csv.ConvertOptions(
                 include_columns=[names[place] for place in places.values()],
@@ -101,6 +116,9 @@ def _text(data: bytes, pick: Pick, decimal: str | None) -> Sheet:
     except pa.ArrowInvalid:
         # A line of spaces is an empty row. Only on one thread does an error name its row.
         table = read(re.sub(rb"(?m)^[ \t]+(?=\r?$)", b"", data), threads=False)
+    breaks = quoted and (data.count(b"\n") or data.count(b"\r")) - data.endswith((b"\n", b"\r"))
+    if breaks > above + len(table):  # some cell spans lines
+        _check_quotes(data, separator)
     return _sheet(
         dict(zip(places.values(), table.columns, strict=True)),
         rows[above],
@@ -151,7 +169,9 @@ def read_sheet(source: Any, pick: Pick, sheet: str | None, decimal: str | None) 
         from pyarrow.parquet import ParquetFile
 
         table = ParquetFile(pa.BufferReader(data)).read()
-    elif isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__"):
+    elif isinstance(source, Mapping):
+        table = pa.table({str(title): column for title, column in source.items()})
+    elif hasattr(source, "__arrow_c_stream__"):
         table = pa.table(source)
     else:
         raise InputError(

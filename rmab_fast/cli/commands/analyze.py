@@ -9,6 +9,7 @@ from rmab_fast.cli import log_options as options
 
 
 def command(
+    context: typer.Context,
     log: options.LogFile,
     design: Annotated[Path | None, typer.Option(help=options.DESIGN_HELP)] = None,
     method: Annotated[
@@ -68,18 +69,8 @@ def command(
             contrasts=list(map(options.split, contrast)) if contrast else None,
             null=null,
             arm_null=arm_null,
-            sd=options.split(sd),
-            family=family,
-            arms=options.split(arms),
-            seed=seed,
             progress=report,
-            arm=arm,
-            reward=reward,
-            time=time,
-            batch=batch,
-            propensity=propensity,
-            sheet=sheet,
-            decimal=decimal,
+            **options.shared(context),
         )
     print(findings)
     for path in paths:

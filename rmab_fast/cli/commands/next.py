@@ -9,6 +9,7 @@ from rmab_fast.cli import log_options as options
 
 
 def command(
+    context: typer.Context,
     log: options.LogFile,
     design: Annotated[Path, typer.Option(help=options.DESIGN_HELP)],
     seed: options.Seed = None,
@@ -37,22 +38,7 @@ def command(
 
     path = out and checked_path(out, TABLE_FORMATS, log, design)
     with progress("assigning"):
-        assignment = allocate(
-            log,
-            design,
-            seed=seed,
-            arms=options.split(arms),
-            count=count,
-            sd=options.split(sd),
-            family=family,
-            arm=arm,
-            reward=reward,
-            time=time,
-            batch=batch,
-            propensity=propensity,
-            sheet=sheet,
-            decimal=decimal,
-        )
+        assignment = allocate(log, design, count=count, **options.shared(context))
     print(assignment)
     if path:
         assignment.save(path)
