@@ -58,7 +58,7 @@ class _KnownScale(_Mixture):
 
 
 class _UnknownScale(_Mixture):
-    """The scale-invariant mixture of Wang and Ramdas. `spread` is the mean squared deviation.
+    """The scale-invariant mixture. `spread` is the mean squared deviation.
 
     Identical rewards are not Gaussian and tell nothing of the scale, so they exclude no mean.
     """
