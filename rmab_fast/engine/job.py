@@ -85,6 +85,7 @@ def plan(arms: Arms, design: Design, skip: bool = True, on_log: bool = False) ->
         routines["skip"] = bounds_hook(rule) if rule.bonus else clocks_hook(rule)
         routines["read_page"] = reader.read_page
 
+    drops = bool(stop and stop.drops_arms)
     integrates = allots or isinstance(stop, PosteriorStop)
     last_row = "dropped" if integrates else "seen_total" if observes else "reviewed"
     warmup = looks[0] if looks else horizon
@@ -94,7 +95,9 @@ def plan(arms: Arms, design: Design, skip: bool = True, on_log: bool = False) ->
         "last_round": horizon,
         "warmup": warmup,
         # The arms take turns up to this round.
-        "turns": horizon if rule.blind and not (design.randomizer or allots) else warmup,
+        "turns": horizon
+        if rule.blind and not (design.randomizer or design.allocation or drops)
+        else warmup,
         "batch_size": looks.step if isinstance(looks, range) else 0,
         "delay": min(design.delay, horizon),
         "rows": rows_until(last_row),
@@ -122,6 +125,5 @@ def plan(arms: Arms, design: Design, skip: bool = True, on_log: bool = False) ->
         "support": policy.support,
     }
     select = allot if allots else selector(rule, hooks)
-    drops = bool(stop and stop.drops_arms)
     cheap = not (integrates or rule.fingerprint)
     return Job(select, routines, settings, traits, inputs, private, drops, cheap)

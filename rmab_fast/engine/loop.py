@@ -22,7 +22,7 @@ from rmab_fast.random.streams import COIN, forget_words, lane_words
 from rmab_fast.random.variates import uniform
 
 _queue, _stopping_time, _chosen = map(view, ("queue", "stopping_time", "chosen"))
-_decision, _dropped = view("decision"), view("dropped")
+_decision, _dropped, _peak = map(view, ("decision", "dropped", "peak"))
 _FIRST = np.uint64(0)
 FIRST_REVIEW, _LONGEST_STRETCH = 128, 1 << 16
 _ROUND_COST = 20  # the fixed cost of a round, in lanes
@@ -78,7 +78,8 @@ def _take_replications(block: Block) -> None:
         block.review = max(FIRST_REVIEW, 2 * block.warmup)
     for lane in range(count):
         block.slot[lane] = lane
-        block.decision[lane], block.winner[lane], block.cost[lane] = 0, -1, 0.0
+        block.decision[lane], block.winner[lane] = 0, -1
+        block.cost[lane] = block.peak[lane] = 0.0
     for arm in arms_of(block):
         for row in range(block.rows):
             for lane in range(count):
@@ -202,3 +203,5 @@ def _finish(block: Block, lo: int, hi: int, t: int) -> None:
         row, winner = block.replication[lane] - block.start, block.winner[lane]
         _chosen(block)[row] = winner if winner >= 0 else block.pick[lane]
         _stopping_time(block)[row], _decision(block)[row] = t, block.decision[lane]
+        if len(_peak(block)):
+            _peak(block)[row] = block.peak[lane]

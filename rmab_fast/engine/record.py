@@ -37,7 +37,7 @@ def record_round(block: Block, lo: int, hi: int, t: int) -> None:
         reward_trace[row, t - 1] = arms[k].trait.origin + block.reward[lane]
         if len(propensities):
             for j in range(len(arms)):
-                chance = arms[j].probability[lane] if t > block.warmup else j == (t - 1) % len(arms)
+                chance = arms[j].probability[lane] if t > block.turns else j == (t - 1) % len(arms)
                 propensities[row, t - 1, j] = chance
         if len(explored):
             place = block.coin[lane] - block.randomize

@@ -237,7 +237,9 @@ def _check_posterior(rule: Rule) -> Routine:
                 left += arms[k].dropped[lane] == 0
             if treatment < futility or (left == 1 and leader == 0 and block.protects_control):
                 block.decision[lane], block.winner[lane] = _FUTILITY, 0
-            elif arms[leader].weight > superiority or left == 1:
+                continue
+            block.peak[lane] = max(block.peak[lane], arms[leader].weight if left > 1 else np.inf)
+            if block.peak[lane] > superiority:
                 block.decision[lane], block.winner[lane] = _SUCCESS, leader
 
     return check_posterior

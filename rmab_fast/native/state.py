@@ -90,6 +90,7 @@ ARRAYS: dict[str, tuple[Any, int]] = {
     "chosen": ("i8", 1),
     "decision": ("i1", 1),
     "dropped": ("i8", 2),
+    "peak": ("f8", 1),
     "arm_trace": ("i2", 2),
     "reward_trace": ("f8", 2),
     "propensities": ("f8", 3),
@@ -98,8 +99,9 @@ ARRAYS: dict[str, tuple[Any, int]] = {
 }
 
 BLOCK = _record(
-    # `slot` is the lane that a replication began in; `cost` is its regret under drift.
-    _fields("i8", "replication slot decision winner", LANES) + _fields("f8", "cost", LANES),
+    # `slot` is the lane that a replication began in; `cost` is its regret under drift; `peak` is
+    # the highest posterior probability that could have stopped it.
+    _fields("i8", "replication slot decision winner", LANES) + _fields("f8", "cost peak", LANES),
     [
         # The round in play.
         *_fields("i8", "pick index ties", LANES),

@@ -72,6 +72,12 @@ class Trials:
             arms, design, self.replications, self.seed, self.start, checkpoints=checkpoints
         )
 
+    def peaks(self, arms: Arms, design: Design) -> np.ndarray:
+        """Each replication's highest posterior probability, under a `PosteriorStop`."""
+        given = {"peak": np.empty(self.replications)}
+        Replications.play(arms, design, self.replications, self.seed, self.start, given=given)
+        return given["peak"]
+
     def play(self, arms: Arms, design: Design) -> Replications:
         if self.nearby is None:
             return self._play(arms, design)

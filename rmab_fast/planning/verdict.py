@@ -108,12 +108,18 @@ class Verdict(Criterion):
         return fired, fired & (named >= self._merits(truth).max(axis=1))
 
     def threshold(self, trials: Trials, nulls: Sequence[Arms], design: Design) -> Threshold:
-        """Each value tried is a simulation, so one within Monte Carlo error of alpha will do."""
+        """A value tried may cost a simulation, so one within Monte Carlo error of alpha will do."""
         count, last = trials.replications, round(self.dial.end / _NOTCH)
         noise = probit_error(self.alpha, count)
 
         @cache
+        def peaks(null: int) -> Vector:
+            return trials.peaks(nulls[null], self.applied(design, 1.0))
+
+        @cache
         def error(null: int, value: float) -> float:
+            if isinstance(self.stop, PosteriorStop):  # one simulation serves every threshold
+                return float(np.mean(peaks(null) > value))
             data = trials.play(nulls[null], self.applied(design, value))
             return float(self.positives(data, value)[0].mean())
 
