@@ -47,11 +47,9 @@ class Result(Replications):
         **options: Any,
     ) -> "pa.Table":
         """Each metric with its Monte Carlo standard error; see `Analysis` for the arguments."""
-        from rmab_fast.inference.summary import SUMMARY, Analysis, tabulate
-        from rmab_fast.inference.tally import Tally
+        from rmab_fast.inference.summary import Analysis
 
-        analysis = Analysis(methods, alpha, alternative, contrasts, **options)
-        return tabulate(map(Tally.of, analysis.measures(self)), SUMMARY)
+        return Analysis(methods, alpha, alternative, contrasts, **options).summary(self)
 
     def curves(self) -> "pa.Table":
         """Bias, pulls and regret at the checkpoints.
@@ -60,18 +58,17 @@ class Result(Replications):
         """
         from rmab_fast.inference.metrics import curve_measures
         from rmab_fast.inference.summary import CURVES, tabulate
-        from rmab_fast.inference.tally import Tally
+        from rmab_fast.inference.tally import tally_chunks
 
-        if len(self.checkpoints) > 1:
-            return tabulate(map(Tally.of, curve_measures(self)), CURVES)
-        checkpoints = default_checkpoints(len(self.arms), self.design.horizon)
-        rows, size = range(len(self)), max(_CHUNK_ENTRIES // (len(checkpoints) * len(self.arms)), 1)
-        tallies: list[Tally] = []
-        for first in rows[::size]:
-            chunk = self.again(rows[first : first + size], checkpoints=checkpoints)
-            new = list(map(Tally.of, curve_measures(chunk)))
-            tallies = list(map(Tally.merged, tallies, new)) or new
-        return tabulate(tallies, CURVES)
+        chunks: Iterable[Replications] = [self]
+        if len(self.checkpoints) == 1:
+            rounds, rows = (
+                default_checkpoints(len(self.arms), self.design.horizon),
+                range(len(self)),
+            )
+            size = max(_CHUNK_ENTRIES // (len(rounds) * len(self.arms)), 1)
+            chunks = (self.again(rows[i : i + size], checkpoints=rounds) for i in rows[::size])
+        return tabulate(tally_chunks(map(curve_measures, chunks)), CURVES)
 
     def plot(self) -> "Figure":
         """The curves, with 95% Monte Carlo bands."""

@@ -4,8 +4,9 @@ import ctypes
 import multiprocessing
 import os
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -59,8 +60,25 @@ if multiprocessing.parent_process():
     _give_up_pool()
 
 
-@cache
+_confined = ContextVar("confined", default=False)
+
+
+@contextmanager
+def on_one_thread() -> Iterator[None]:
+    """For a worker whose caller already has a thread a core."""
+    token = _confined.set(True)
+    try:
+        yield
+    finally:
+        _confined.reset(token)
+
+
 def available_threads() -> int:
+    return 1 if _confined.get() else _cores()
+
+
+@cache
+def _cores() -> int:
     """Numba's thread count, held to the container's CPU quota, which Numba ignores."""
     with suppress(OSError, ValueError):
         quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()

@@ -14,7 +14,7 @@ from rmab_fast.inference.method import Alternative, Method, Question, Target
 from rmab_fast.inference.metrics import design_measures, method_measures
 from rmab_fast.inference.multiplicity import Correction
 from rmab_fast.inference.t_tests import Welch
-from rmab_fast.inference.tally import Key, Measure, Tally
+from rmab_fast.inference.tally import Key, Measure, Tally, tally_chunks
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.spec import Index, OpenProbability, Spec
 
@@ -66,11 +66,8 @@ class Analysis(Spec):
     def summary(self, data: Replications) -> pa.Table:
         """The table of metrics. It takes bounded memory, however many replications there are."""
         size = max(_CHUNK_NUMBERS // self.numbers(len(data.arms)), 1)
-        tallies: list[Tally] = []
-        for first in range(0, len(data), size):
-            new = list(map(Tally.of, self.measures(_part(data, slice(first, first + size)))))
-            tallies = list(map(Tally.merged, tallies, new)) or new
-        return tabulate(tallies, SUMMARY)
+        parts = (_part(data, slice(first, first + size)) for first in range(0, len(data), size))
+        return tabulate(tally_chunks(map(self.measures, parts)), SUMMARY)
 
 
 def _part(data: Replications, rows: slice) -> Replications:

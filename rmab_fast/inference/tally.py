@@ -109,3 +109,12 @@ class Tally(NamedTuple):
             spread = sum(gradient[i] * products[i, j] * gradient[j] for i, j in pairs)
             variance = np.where(n > 1, np.maximum(spread, 0) * n / (n - 1), np.nan)
         return estimate, np.sqrt(variance) / self.replications, n.astype(np.int64)
+
+
+def tally_chunks(chunks: Iterable[Iterable[Measure]]) -> list[Tally]:
+    """The tallies of measures that come a chunk of replications at a time."""
+    tallies: list[Tally] = []
+    for measures in chunks:
+        new = list(map(Tally.of, measures))
+        tallies = list(map(Tally.merged, tallies, new)) or new
+    return tallies

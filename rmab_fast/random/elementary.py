@@ -50,6 +50,7 @@ log32 = _logarithm(np.float32, np.int32, 5)
 log64 = _logarithm(np.float64, np.int64, 10)
 
 _EXPM1 = coefficients((1 / math.factorial(i + 1) for i in range(12)), np.float64)
+_EXP2 = coefficients(math.log(2) ** i / math.factorial(i) for i in range(7))
 _SINE = coefficients((-1) ** i / math.factorial(2 * i + 1) for i in range(7))
 
 
@@ -60,6 +61,14 @@ def expm1(x: float) -> float:
     rest = x - power * math.log(2)
     scale = reinterpret((np.int64(power) + 1023) << 52, np.float64)
     return scale * rest * horner(_EXPM1, rest) + (scale - 1)
+
+
+@inline
+def exp2_32(x: Any) -> Any:
+    """2^x for x ≤ 0."""
+    x = x if x > f32(-100) else f32(-100)
+    power = np.floor(x + f32(0.5))
+    return horner(_EXP2, x - power) * reinterpret(np.int32((np.int32(power) + 127) << 23), f32)
 
 
 @inline

@@ -18,7 +18,7 @@ from rmab_fast.random.variates import exponential, gumbel, laplace, normal
 # Streams that all lanes read at one position, which follows from the round.
 COIN, TIE, POLICY, RANDOMIZER = range(LANE_STREAMS)
 # Streams with a position for each pull of each arm, and those that one lane reads alone.
-REWARD, SECOND_REWARD, COUNTER, RETRY, ALONE = range(LANE_STREAMS, LANE_STREAMS + 5)
+REWARD, SECOND_REWARD, COUNTER, RETRY, ALONE, IMPORTANCE = range(LANE_STREAMS, LANE_STREAMS + 6)
 
 _INTEGER = types.int64
 

@@ -8,7 +8,7 @@ from typing import Any
 from rmab_fast.engine.run import Progress
 from rmab_fast.inference.metrics import curve_measures
 from rmab_fast.inference.summary import Analysis
-from rmab_fast.inference.tally import Tally
+from rmab_fast.inference.tally import Measure, Tally, tally_chunks
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.report.tables import Row, curve_tables, describe, summary_tables
@@ -31,22 +31,21 @@ def _streamed(
     """The summary and the curves, with nothing stored."""
     rounds, contrasts = cell["checkpoints"] or (), analysis.question(arms).contrasts
     size = max(_CHUNK_NUMBERS // (len(arms) * (1 + len(rounds)) + len(contrasts)), 1)
-    tallies: list[Tally] = []
 
     def report(done: int, count: int, share: float) -> None:
         progress((done + share * count) / replications)
 
-    # The last replications go first, so that a count past the limit is refused at once.
-    for left in range(replications, 0, -size):
+    def measures(left: int) -> Iterator[Measure]:
         count = min(size, left)
         update = partial(report, replications - left, count)
         chunk = simulate(
             arms, replications=count, start=start + left - count, progress=update, **cell
         )
-        new = list(map(Tally.of, analysis.measures(chunk)))
-        new += map(Tally.of, curve_measures(chunk) if rounds else ())
-        tallies = list(map(Tally.merged, tallies, new)) or new
-    rows = list(_rows(tallies))
+        yield from analysis.measures(chunk)
+        yield from curve_measures(chunk) if rounds else ()
+
+    # The last replications go first, so that a count past the limit is refused at once.
+    rows = list(_rows(tally_chunks(map(measures, range(replications, 0, -size)))))
     return [row for row in rows if not row["round"]], [row for row in rows if row["round"]]
 
 

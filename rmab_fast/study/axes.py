@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from itertools import product
-from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
 from rmab_fast.errors import InputError, unknown
+from rmab_fast.model.annotations import options, part_type
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.spec import Spec, canonical, validated
 
@@ -66,37 +67,19 @@ def _depth(value: Any) -> int:
 
 
 @cache
-def _options(annotation: Any) -> tuple[Any, ...]:
-    """The bare types that an annotation allows."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if origin is Annotated:
-        return _options(arguments[0])
-    if origin in (Union, UnionType):
-        return tuple(option for argument in arguments for option in _options(argument))
-    return (annotation,)
-
-
-@cache
 def _natural_depth(annotation: Any, per_arm: bool) -> int:
     """How deeply lists nest in one value. `per_arm` takes "a number or a list" as a list."""
     depths = [
         1 + _natural_depth(get_args(option)[0], per_arm) if get_origin(option) is tuple else 0
-        for option in _options(annotation)
+        for option in options(annotation)
         if option is not NoneType
     ]
     return max(depths) if per_arm else min(depths)
 
 
-@cache
-def part_type(annotation: Any) -> type[Spec] | None:
-    """The settings class that an annotation names, if any."""
-    specs = (o for o in _options(annotation) if isinstance(o, type) and issubclass(o, Spec))
-    return next(specs, None)
-
-
 def _word(value: str, annotation: Any) -> Any:
-    words = [w for o in _options(annotation) if get_origin(o) is Literal for w in get_args(o)]
-    words += [None] * (NoneType in _options(annotation))
+    words = [w for o in options(annotation) if get_origin(o) is Literal for w in get_args(o)]
+    words += [None] * (NoneType in options(annotation))
     return next((word for word in words if canonical(word) == canonical(value)), value)
 
 

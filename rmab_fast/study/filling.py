@@ -26,7 +26,9 @@ def fill(
         work = sum(task.work for task in tasks)
         targeted = [by_id[name] for name in goals if by_id[name].precision]
         whole = max(work, sum(task.work for task in rest) if targeted else 0, 1)
-        with closing(workers.results(batches(tasks, workers.workers(), workers.sharing))) as results:
+        with closing(
+            workers.results(batches(tasks, workers.workers(), workers.sharing))
+        ) as results:
             for done, parts in results:
                 if parts:
                     store.add(parts)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from rmab_fast import random
+from rmab_fast.engine.kernel import on_one_thread
 from rmab_fast.engine.replications import Replications
 from rmab_fast.errors import InputError
 from rmab_fast.inference.metrics import curve_measures
@@ -35,7 +36,7 @@ class Task(NamedTuple):
 
 def play(cell: Cell, rows: range, **options: Any) -> Replications:
     arms, design = cell.arms, cell.design
-    return Replications.play(arms, design, len(rows), cell.seed, rows.start, threads=1, **options)
+    return Replications.play(arms, design, len(rows), cell.seed, rows.start, **options)
 
 
 def _baseline_measures(cell: Cell, rows: range) -> list[Measure]:
@@ -51,6 +52,7 @@ def _sliced(task: Task) -> Iterator[Task]:
         size = max(int(size * min(_SLICE_SECONDS / (time.perf_counter() - began + 1e-9), 8)), 1)
 
 
+@on_one_thread()
 def run_batch(tasks: Sequence[Task], tick: Tick | None = None) -> dict[str, pa.Buffer]:
     """The parts that hold these tasks' results, by folder. It touches no file."""
     replications, traces, tallies = ReplicationRows(), TraceRows(), TallyRows()

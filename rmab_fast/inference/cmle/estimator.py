@@ -1,7 +1,6 @@
 """`cmle` for one log, and the method `Cmle` for many replications."""
 
 import math
-import threading
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -80,10 +79,8 @@ class Cmle(Method):
             raise InputError(f"cmle needs Gaussian arms without drift, and these are {data.arms!r}")
         sd = np.array(per_arm("Cmle.sd", self.sd or data.arms.sds, len(data.arms)))
         check_design(data.design, sd, data.design.horizon)
-        # Any other thread is taken to be one of a sweep's, which already has a thread a core.
-        alone = threading.current_thread() is threading.main_thread()
         with ThreadPoolExecutor(available_threads()) as pool:
-            mapped = pool.map if alone else map
+            mapped = pool.map if available_threads() > 1 else map
             for chunk in data.traced():
                 yield from mapped(partial(self._fit_row, chunk, sd), range(len(chunk)))
 

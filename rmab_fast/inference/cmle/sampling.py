@@ -13,33 +13,24 @@ import numpy as np
 
 from rmab_fast.inference.cmle.history import HISTORY, MATRIX, History
 from rmab_fast.inference.cmle.mode import MODE, Mode
-from rmab_fast.native.intrinsics import multiply_add, reinterpret
+from rmab_fast.native.intrinsics import multiply_add
 from rmab_fast.native.routine import inline, jit
-from rmab_fast.random.elementary import coefficients, f32, horner, log32
+from rmab_fast.random.elementary import exp2_32, f32, log32
 from rmab_fast.random.philox import philox
-from rmab_fast.random.streams import label
+from rmab_fast.random.streams import IMPORTANCE, label
 from rmab_fast.random.variates import exponential, normal
 
 PAIRS = 128
 """Samples are drawn this many pairs at a time."""
 
 _LANES = 2 * PAIRS
-_NORMALS, _RADII = label(255, 0), label(255, 1)  # apart from the streams of the experiment
+_NORMALS, _RADII = label(IMPORTANCE, 0), label(IMPORTANCE, 1)
 _STRETCH = 0.03  # more costs efficiency, and less leaves rare huge weights at small scales
 _DF = 8  # twice the four exponentials of one counter
-_EXP2 = coefficients(math.log(2) ** i / math.factorial(i) for i in range(7))
 _LOG2_E, _LN_2 = 1 / math.log(2), f32(math.log(2))
 
 # Rows of the scratch array. The first two hold normals, and the changes in the K sums come last.
 _CHANGE, _TOP, _TOTAL, _GAINED, _SUMS = range(2, 7)
-
-
-@inline
-def _exp2(x: Any) -> Any:
-    """2^x for x ≤ 0, as plain arithmetic."""
-    x = x if x > f32(-100) else f32(-100)
-    power = np.floor(x + f32(0.5))
-    return horner(_EXP2, x - power) * reinterpret(np.int32((np.int32(power) + 127) << 23), f32)
 
 
 @inline
@@ -127,7 +118,7 @@ def _weigh_choice(work: Any, history: History, t: int, centre: Any) -> None:
             sums, slope = _row(work, _SUMS + k), f32(history.slope[t, k] * _LOG2_E)
             for i in range(_LANES):  # a running log-sum-exp, about the highest logit so far
                 logit, old, summed = multiply_add(slope, sums[i], level), top[i], total[i]
-                ratio = _exp2(-abs(logit - old))
+                ratio = exp2_32(-abs(logit - old))
                 total[i] = multiply_add(summed, ratio, f32(1)) if logit > old else summed + ratio
                 top[i] = logit if logit > old else old
     for i in range(_LANES):
