@@ -293,3 +293,32 @@ def test_default_nulls_level_only_the_compared_arms():
     )
     pilot = rf.Resample([[1, 2], [5, 9, 7]])
     assert [null.means for null in default_nulls(pilot, (0, 1))] == [(1.5, 1.5), (7, 7)]
+
+
+def test_tied_best_arms_are_refused_when_a_stopping_rule_is_calibrated():
+    design = TURNS.replace(stop=rf.GapStop(1))
+    with pytest.raises(rf.InputError, match=r"best arms .* tie"):
+        rf.sample_size(rf.Gaussian([0, 1, 1]), design, seed=1)
+
+
+def test_the_default_contrast_says_which_arms_it_leaves_out():
+    names = ["control", "low", "high"]
+    with pytest.raises(rf.InputError, match=r"\[\['low', 'control'\], \['high', 'control'\]\]"):
+        rf.sample_size(rf.Gaussian([0, 0, 1], names=names), TURNS, seed=1)
+    null = rf.Gaussian([0, 0, 0], names=names)
+    assert "Not tested: arm high." in str(rf.calibrate(null, TURNS, seed=1))
+    assert "Not tested" not in str(rf.calibrate(null, TURNS, seed=1, contrasts=[(1, 0)]))
+
+
+def test_one_contrast_may_stand_alone():
+    alone, listed = (rf.calibrate(EQUAL, TURNS, seed=1, contrasts=c) for c in [(1, 0), [(1, 0)]])
+    assert alone.rule == listed.rule
+    with pytest.raises(rf.InputError, match="at least one contrast"):
+        rf.calibrate(EQUAL, TURNS, seed=1, contrasts=[])
+
+
+def test_the_stated_error_of_a_calibration_is_its_spread_over_seeds():
+    rules = [rf.calibrate(EQUAL, TURNS, seed=seed, replications=2000) for seed in range(60)]
+    levels = 2 * stats.t.sf([rule.critical_value for rule in rules], 98)
+    assert levels.std(ddof=1) == pytest.approx(rules[0].mcse, rel=4 / math.sqrt(2 * 59))
+    assert f"± {rules[0].mcse:.2g};" in str(rules[0])

@@ -1,23 +1,25 @@
-"""The contrasts as one family of tests: family-wise error, and Holm's correction.
-
-`Analysis` has a field `correction: Correction = "none"`. The metrics pass a method's answers
-through `corrected` before measuring them, and then add `family_measures`:
-
-    answers = corrected(method.answer(data, question), question, correction)
-    ...  # each answer's own metrics
-    yield from family_measures(method.label, answers, question, truth)
-"""
+"""The contrasts as one family of tests: family-wise error, and Holm's correction."""
 
 from collections.abc import Iterator, Mapping
-from typing import Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import BeforeValidator
 
 from rmab_fast.errors import InputError
 from rmab_fast.inference import tally
 from rmab_fast.inference.method import Answer, Flags, Question, Target, Vector
 from rmab_fast.inference.tally import Key, Measure
+from rmab_fast.model.spec import Index
 
+
+def _pairs(value: Any) -> Any:
+    lone = isinstance(value, list | tuple) and len(value) == 2 and all(map(np.isscalar, value))
+    return (value,) if lone else value
+
+
+Contrasts = Annotated[tuple[tuple[Index | str, Index | str], ...], BeforeValidator(_pairs)]
+"""Pairs of arms by index or name, each the first minus the second. One pair may stand alone."""
 Correction = Literal["none", "holm"]
 
 

@@ -66,6 +66,7 @@ class Calibration:
     seed: int
     _criterion: Criterion
     _scenarios: tuple[Arms, ...]
+    _labels: tuple[str, ...]
     nulls: tuple[Rates, ...] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -82,15 +83,26 @@ class Calibration:
         return max(rates.type1_error for rates in self.nulls if rates.type1_error)
 
     @property
+    def mcse(self) -> float:
+        """How far the search's own Monte Carlo error moves the true type I error from alpha."""
+        return math.sqrt(self.alpha * (1 - self.alpha) / self.replications)
+
+    @property
+    def untested(self) -> list[str]:
+        """The arms that a test of the default contrast leaves out."""
+        test = self._criterion
+        default = isinstance(test, FinalTest) and test.claim.contrasts is None
+        return list(self._labels[2:]) if default else []
+
+    @property
     def confirmed(self) -> bool:
         """Whether that is at most three standard errors, the search's included, above alpha."""
-        error = math.sqrt(2 * self.alpha * (1 - self.alpha) / self.replications)
-        return self.type1_error.estimate <= self.alpha + 3 * error
+        return self.type1_error.estimate <= self.alpha + 3 * math.sqrt(2) * self.mcse
 
     def check(self, arms: Arms) -> Rates:
         """The same design and rule on any arms, such as ones that drift."""
         arms, criterion = validated("arms", arms, Arms), self._criterion
-        check_scenario(arms, self.design, len(self._scenarios[0]))
+        check_scenario(arms, self.design, len(self._labels))
         data = Trials(self.replications, self.seed, self.replications).play(arms, self.design)
         wrong, right = criterion.positives(data, self.threshold)
         means = planned_means(arms, self.design.horizon)
@@ -186,6 +198,7 @@ def confirm(
         trials.seed,
         criterion,
         tuple(nulls),
+        tuple(labels),
     )
 
 

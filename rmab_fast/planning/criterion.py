@@ -9,13 +9,11 @@ from pydantic import Field
 
 from rmab_fast.engine.replications import Replications
 from rmab_fast.inference.method import Alternative, Flags, Method, Target, Vector
-from rmab_fast.inference.multiplicity import Correction
+from rmab_fast.inference.multiplicity import Contrasts, Correction
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
-from rmab_fast.model.spec import Index, OpenProbability, Spec
+from rmab_fast.model.spec import OpenProbability, Spec
 from rmab_fast.planning.trials import Trials
-
-_Contrasts = Annotated[tuple[tuple[Index | str, Index | str], ...], Field(min_length=1)]
 
 
 class Claim(Spec):
@@ -28,9 +26,7 @@ class Claim(Spec):
     alpha: Annotated[OpenProbability, Field(le=0.5)] = 0.05
     method: Method | None = None
     alternative: Alternative = "two-sided"
-    contrasts: (
-        Annotated[tuple[tuple[Index | str, Index | str], ...], Field(min_length=1)] | None
-    ) = None
+    contrasts: Contrasts | None = None
     correction: Correction = "none"
     require: Literal["any", "all"] = "any"
 

@@ -30,7 +30,7 @@ class FinalTest(Criterion):
         if isinstance(self.method, PublishedT) and claim.alternative == "two-sided":
             self.question = self.question._replace(alternative="greater")  # as that test does
         if not self.question.contrasts:
-            raise InputError("a test needs two arms: give another, or no method")
+            raise InputError("a test needs two arms, and at least one contrast of them")
         pairs: Any = self.question.contrasts
         self.compared = tuple(dict.fromkeys(arm for pair in pairs for arm in reversed(pair)))
         self.reads_statistics = isinstance(self.method, TTest)

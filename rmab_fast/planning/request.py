@@ -33,6 +33,21 @@ def equal_allocation(design: Design) -> Design:
     return design.replace(policy=RoundRobin(), randomizer=None, allocation=None, **timing)
 
 
+def _hint(arms: Arms, criterion: Criterion) -> str:
+    """The likely slip, when a rule has nothing to find."""
+    if not isinstance(criterion, FinalTest):
+        return ""
+    if criterion.claim.contrasts is not None or not np.ptp(arms.means):
+        return ", the contrasts and the alternative"
+    pairs = [
+        [label, arms.labels[0]] if arms.names else [k, 0] for k, label in enumerate(arms.labels)
+    ]
+    return (
+        ". By default only the first arm minus the second is tested; for each arm minus the "
+        f"first, give contrasts = {pairs[1:6]}{' and so on' * (len(pairs) > 6)}"
+    )
+
+
 def _normal_horizon(
     arms: Arms, design: Design, criterion: Criterion, claim: Claim, power: float
 ) -> float:
@@ -42,8 +57,7 @@ def _normal_horizon(
     if not effects:
         raise InputError(
             f"no horizon gives power {power}: {arms!r} has no effect for this rule to find "
-            f"({criterion.describe(arms.labels, None)}). Check the means, and any contrasts "
-            "and alternative"
+            f"({criterion.describe(arms.labels, None)}). Check the means{_hint(arms, criterion)}"
         )
     sides = 2 if claim.alternative == "two-sided" else 1
     needs = []
@@ -92,13 +106,19 @@ class Request:
         design = design.resolve(arms.known)
         criterion = criterion_of(claim, arms, design)
         guess = _normal_horizon(arms, design, criterion, claim, power)
+        partly_null = criterion.is_null(planned_means(arms, design.horizon))
+        if partly_null and calibrate and not isinstance(criterion, FinalTest):
+            raise InputError(
+                f"no horizon gives power {power}: the best arms of {arms!r} tie, so it would be a "
+                f"false positive if {type(design.stop).__name__} fired. To show that either beats "
+                "a control, test the final data: give a method and contrasts, or in a plan "
+                'decide = "test"'
+            )
         if nulls is None:
             if isinstance(design.stop, MeanStop) and not claim.method:
                 raise InputError("MeanStop needs nulls: give arms whose mean is at its boundary")
             nulls = default_nulls(arms, criterion.compared)
-            tests = isinstance(criterion, FinalTest)
-            if tests and criterion.is_null(planned_means(arms, design.horizon)):
-                nulls += (arms,)
+            nulls += (arms,) * (partly_null and isinstance(criterion, FinalTest))
         check_nulls(nulls, design, criterion, len(arms))
         if max_horizon is None:
             max_horizon = int(float(f"{min(_PATIENCE * max(guess, len(arms)), _LONGEST):.1g}"))

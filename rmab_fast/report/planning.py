@@ -31,24 +31,36 @@ def _scenarios(title: str, scenarios: Sequence["Rates"]) -> Table:
     return Table([*names, "arms"], rows, title)
 
 
-def _caution(rule: "Calibration") -> list[str]:
-    if rule.confirmed:
-        return []
-    cause = "the rule is not calibrated" if rule.threshold is None else "use more replications"
-    return [f"The type I error is above alpha = {rule.alpha}: {cause}."]
+def _cautions(rule: "Calibration") -> list[str]:
+    lines = []
+    if untested := rule.untested:
+        names = text_of(", ".join(untested[:10])) + ", ..." * (len(untested) > 10)
+        lines.append(
+            f"Not tested: arm{'s' * (len(untested) > 1)} {names}. Give contrasts to do so."
+        )
+    if not rule.confirmed:
+        cause = "the rule is not calibrated" if rule.threshold is None else "use more replications"
+        lines.append(f"The type I error is above alpha = {rule.alpha}: {cause}.")
+    return lines
 
 
 def _footer(rule: "Calibration") -> str:
-    return (
+    rates = (
         f"Rates are from {rule.replications:,} fresh replications (seed {rule.seed}), "
         "± one Monte Carlo standard error."
+    )
+    if rule.threshold is None:
+        return rates
+    return (
+        f"{rates}\nThe threshold is simulated too, which moves its true type I error by about "
+        f"± {rule.mcse:.2g}; more replications narrow that."
     )
 
 
 def describe_calibration(rule: "Calibration") -> str:
     heading = f"{rule.design!r}\nCalibrated to alpha = {rule.alpha}: {text_of(rule.rule)}"
     nulls = _scenarios("Null scenarios", rule.nulls)
-    return "\n\n".join([heading, str(nulls), *_caution(rule), _footer(rule)])
+    return "\n\n".join([heading, str(nulls), *_cautions(rule), _footer(rule)])
 
 
 def _horizon(size: "SampleSize") -> str:
@@ -89,7 +101,7 @@ def _blocks(size: "SampleSize", named: Sequence[tuple["Calibration", "Rates"]] =
             f"{_estimate(size.power)}, from {rule.replications:,} replications. "
             "Try a design that explores more, or a larger max_horizon."
         )
-    return [*blocks, str(_scenarios("Null scenarios", rule.nulls)), *_caution(rule)]
+    return [*blocks, str(_scenarios("Null scenarios", rule.nulls)), *_cautions(rule)]
 
 
 def describe_size(size: "SampleSize") -> str:
