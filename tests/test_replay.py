@@ -117,6 +117,16 @@ def test_summary_takes_widths_from_the_first_runs_only(greedy):
     assert 0 < metric(table, method.label, "width")["estimate"] < np.inf
 
 
+def test_holms_correction_keeps_the_widths():
+    design, method = rf.Design(rf.Greedy(), horizon=30), rf.Replay(39, sd=1, intervals=3)
+    result = rf.simulate(rf.Gaussian([1, 1, 1]), design, replications=10, seed=1)
+    plain, holm = (
+        result.summary([method], contrasts=[(0, 1), (0, 2)], correction=correction)
+        for correction in ("none", "holm")
+    )
+    assert metric(holm, method.label, "width") == metric(plain, method.label, "width")
+
+
 def test_an_arm_pulled_once_has_no_sd_of_its_own(greedy):
     once = greedy.pulls.min(axis=1) == 1
     assert (answer(rf.Replay(), greedy).defined == ~once).all()

@@ -107,7 +107,8 @@ class Answer:
     @property
     def has_interval(self) -> Flags:
         """Where `interval` is worked out. Elsewhere its bounds are NaN."""
-        return self.defined
+        bounds = self.interval()
+        return self.defined & (bounds is not None and ~np.isnan(bounds[0]))
 
     def interval(self) -> tuple[Vector, Vector] | None:
         return None
