@@ -233,7 +233,8 @@ GREEDY = gumbel(rf.Greedy(), 1, 10)
         (rf.Log([0, 1, 0], [1, math.nan, 3]), GREEDY, "round 2 has none"),
         (rf.Log(range(101), np.zeros(101)), GREEDY.replace(horizon=200), "up to 100 arms"),
         (rf.Log([], []), GREEDY, "too few"),
-        ([0, 1], GREEDY, "should be a Log"),
+        ([0, 1], GREEDY, "should be a Log.*read_log"),
+        (TWO, "design.toml", "For a design file"),
     ],
 )
 def test_what_the_method_does_not_cover_is_refused(log, design, message):
@@ -276,3 +277,9 @@ def test_the_paper_shows_both_cmle_columns_at_both_horizons(tmp_path):
     ]
     assert re.split(r"  +", short)[-3:] == [*expected, "-0.407"]
     assert long.count("(") == 6
+
+
+def test_a_printed_fit_names_its_arms():
+    log = rf.read_log({"arm": ["old", "new"], "reward": [3, 5]})
+    rows = str(rf.cmle(log, GREEDY, sd=[1, 2])).splitlines()[-2:]
+    assert [row.split() for row in rows] == [["old", "3", "1", "0"], ["new", "5", "2", "0"]]

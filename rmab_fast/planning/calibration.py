@@ -9,13 +9,12 @@ import numpy as np
 from pydantic import BeforeValidator, Field
 
 from rmab_fast.errors import InputError
-from rmab_fast.inference.metrics import design_measures
 from rmab_fast.model.arms import Arms, RewardTable
 from rmab_fast.model.design import Design
 from rmab_fast.model.spec import Count, Seed, validated
 from rmab_fast.planning.criterion import Claim, Criterion, Threshold, planned_means
 from rmab_fast.planning.final_test import FinalTest
-from rmab_fast.planning.trials import Trials
+from rmab_fast.planning.trials import Trials, pseudo_regrets
 from rmab_fast.planning.verdict import Verdict
 
 _REPLICATIONS, _MOST_REPLICATIONS = 10_000, 10**8
@@ -106,12 +105,11 @@ class Calibration:
         data = Trials(self.replications, self.seed, self.replications).play(arms, self.design)
         wrong, right = criterion.positives(data, self.threshold)
         means = planned_means(arms, self.design.horizon)
-        regret = next(m for m in design_measures(data) if m.keys[0].metric == "pseudo_regret")
         return Rates(
             arms,
             Measured.of(wrong) if criterion.is_null(means) else None,
             Measured.of(right) if criterion.effects(means) else None,
-            Measured.of(regret.values[0, 0]),
+            Measured.of(pseudo_regrets(data)),
             Measured.of(data.stopping_time),
         )
 

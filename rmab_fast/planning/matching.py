@@ -12,12 +12,12 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from rmab_fast.errors import InputError, unknown
-from rmab_fast.inference.metrics import design_measures
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.model.policies import DecayingEpsilonGreedy, EpsilonGreedy
 from rmab_fast.model.randomizers import GumbelNoise
 from rmab_fast.model.spec import MAX_SIZE, Count, canonical, validated
+from rmab_fast.planning.trials import pseudo_regrets
 from rmab_fast.simulation import simulate
 
 _POINTS_PER_DECADE = 4
@@ -162,8 +162,7 @@ def match_regret(
     dial = _dial(arms, design.resolve(arms.known), validated("parameter", parameter, str | None))
 
     def regrets(candidate: Design) -> NDArray[Any]:
-        measures = design_measures(simulate(arms, candidate, replications=replications, seed=seed))
-        return next(m.values[0, 0] for m in measures if m.keys[0].metric == "pseudo_regret")
+        return pseudo_regrets(simulate(arms, candidate, replications=replications, seed=seed))
 
     target, tried = regrets(reference), {}
 

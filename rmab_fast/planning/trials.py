@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from rmab_fast.engine.replications import Replications
+from rmab_fast.inference.metrics import design_measures
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.coin import NO_COIN
 from rmab_fast.model.design import Design
@@ -15,6 +16,13 @@ from rmab_fast.model.stopping import SequentialTest
 
 _STATISTICS = ("pulls", "means", "variances")
 _PILOT_SHARE, _PILOT_FALSE_POSITIVES = 16, 15
+
+
+def pseudo_regrets(data: Replications) -> np.ndarray:
+    """Each replication's, as a summary defines it."""
+    return next(
+        m.values[0, 0] for m in design_measures(data) if m.keys[0].metric == "pseudo_regret"
+    )
 
 
 def at_horizon(design: Design, horizon: int) -> Design:

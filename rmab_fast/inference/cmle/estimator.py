@@ -4,7 +4,9 @@ import math
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
+from os import PathLike
 from typing import Annotated
 
 import numpy as np
@@ -64,7 +66,7 @@ class Cmle(Method):
         if self.tolerance is None:  # a short log is cheap to sample, so it gets more digits
             aim = math.sqrt(len(log)) / 4000
             effort = effort._replace(aim=aim, spare_samples=_SPARE_WORK // len(log))
-        return fit(history, means, sd, effort)
+        return replace(fit(history, means, sd, effort), names=log.names)
 
     def _fit_row(self, chunk: Replications, sd: Vector, r: int) -> Fit:
         rounds, means = chunk.stopping_time[r], chunk.means[r]
@@ -123,7 +125,15 @@ def cmle(
     `tolerance` and `max_samples`. A fit that runs out of samples warns, and is not `converged`.
     """
     if not isinstance(log, Log):
-        raise InputError(f"log should be a Log, not {type(log).__name__}")
+        raise InputError(
+            f"log should be a Log, not {type(log).__name__}: read_log makes one from a file or a "
+            "data frame"
+        )
+    if isinstance(design, str | PathLike):
+        raise InputError(
+            f"design = {design!r}: should be a Design. For a design file, use "
+            "analyze(log, design, methods='cmle')"
+        )
     design, seed = validated("design", design, Design), validated("seed", seed, Seed)
     found = Cmle(sd, tolerance, max_samples).fit(log, design, seed)
     if not found.converged:

@@ -20,7 +20,7 @@ class Fit:
     """The estimated `means`, with the Monte Carlo error `mcse` that sampling leaves in each.
 
     `covariance` is the inverse of the conditional information. `converged` is False if the
-    `samples` allowed did not bring every `mcse` within the tolerance.
+    `samples` allowed did not bring every `mcse` within the tolerance. `names` are a log's arms.
     """
 
     means: Vector
@@ -28,11 +28,20 @@ class Fit:
     covariance: Vector
     samples: int
     converged: bool
+    names: tuple[str, ...] | None = None
 
     @property
     def standard_errors(self) -> Vector:
         """How far the means would vary between experiments that pulled the same arms."""
         return np.sqrt(self.covariance.diagonal())
+
+    def __str__(self) -> str:
+        from rmab_fast.report.tables import Table
+
+        columns = (values.tolist() for values in (self.means, self.standard_errors, self.mcse))
+        rows = list(zip(self.names or range(len(self.means)), *columns, strict=True))
+        title = f"cMLE from {self.samples:,} samples" + ", not converged" * (not self.converged)
+        return str(Table(["arm", "mean", "standard_error", "mcse"], rows, title))
 
 
 class Effort(NamedTuple):

@@ -20,7 +20,8 @@ def check_design(design: Design, sd: Vector, rounds: int) -> None:
     """Raise `InputError` unless the method covers `rounds` rounds of this resolved design."""
     policy, randomizer = design.policy, design.randomizer
     if not isinstance(randomizer, GumbelNoise):
-        raise InputError(f"cmle needs a design with GumbelNoise, and this has {randomizer!r}")
+        has = repr(randomizer) if randomizer else "no randomizer"
+        raise InputError(f"cmle needs a design with GumbelNoise, and this has {has}")
     if not isinstance(policy, _LINEAR):
         raise InputError(
             f"cmle does not cover {policy!r}. Valid choices: Greedy, EpsilonGreedy, "
