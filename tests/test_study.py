@@ -230,3 +230,15 @@ def test_a_dry_run_predicts_the_work_and_the_disk(tmp_path, traces):
 @pytest.mark.parametrize("name", ["bias_regret", "coverage", "trial", "own_policy", "equal_regret"])
 def test_the_examples_are_valid(name):
     assert len(rf.Study.from_file(ROOT / "examples" / f"{name}.toml").cells()) > 1
+
+
+def test_none_leaves_out_what_a_design_or_the_top_level_gives():
+    design = rf.Design(rf.Greedy(), rf.WaterFilling(), horizon=40)
+    (cell,) = rf.Study(arms=rf.Gaussian([1, 0]), design=design, randomizer=None).cells()
+    assert cell.design.randomizer is None
+    grids = [{"randomizer": None}, {"policy": "ucb1", "baseline": None}]
+    cells = small(randomizer="water_filling", grid=grids).cells()
+    assert [(cell.design.randomizer, cell.baseline) for cell in cells] == [
+        (None, None),
+        (rf.WaterFilling(3), None),
+    ]

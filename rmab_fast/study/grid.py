@@ -24,6 +24,7 @@ from rmab_fast.study.reading import read_table
 from rmab_fast.study.relative import Match, changes_of
 
 _DESIGN = {name: annotation for name, (_, annotation) in Design.settings().items()}
+_OPTIONAL = {name for name, (default, _) in Design.settings().items() if default is None}
 _TEST = {name: kind for name, (_, kind) in Analysis.settings().items() if name not in LISTS}
 _AXES = {"seed": Seed, **_TEST, "arms": Arms, "design": Design, **_DESIGN}
 _SINGLE = {
@@ -56,7 +57,8 @@ def _parsed(name: str, value: Any) -> Any:
 
 def _grid(table: Mapping[str, Any]) -> Grid:
     try:
-        return {name: _parsed(name, value) for name, value in table.items() if value is not None}
+        given = (item for item in table.items() if item[1] is not None or item[0] in _OPTIONAL)
+        return {name: _parsed(name, value) for name, value in given}
     except InputError as error:
         # In TOML, a line belongs to the last table header above it.
         for key in _KEYS:
@@ -79,12 +81,13 @@ class Study:
         shared = dict(self.settings)
         self.name: str = validated("name", shared.pop("name", ""), str)
         self.plan: Any = shared.pop("plan", None)
-        tables, defaults = listed(shared.pop("grid", None) or {}), _DEFAULTS | _grid(shared)
+        tables, around = listed(shared.pop("grid", None) or {}), _grid(shared)
         self._grids: list[Grid] = []
         for number, table in enumerate(tables, 1):
             with at(f"grid {number}"):
                 table = respelled(validated("grid", table, dict), _GRID_KEYS, "grid setting")
-                self._grids.append(defaults | _grid(table))
+                inherited = {name: value for name, value in around.items() if name not in table}
+                self._grids.append(_DEFAULTS | inherited | _grid(table))
         sizes = ([len(grid[name]) for name in _AXES if name in grid] for grid in self._grids)
         check_size(sum(map(math.prod, sizes)))
 
@@ -100,8 +103,8 @@ class Study:
             return cls(**{"name": Path(path).stem} | table)
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some top-level settings changed. None removes one."""
-        return type(self)(**self.settings | changes)
+        """A copy with some top-level settings changed. None leaves one out."""
+        return type(self)(**self.settings | respelled(changes, _KEYS, "study setting"))
 
     def cells(self) -> list[Cell]:
         """Every cell, once, with its design resolved. Raises if any is impossible."""
