@@ -282,3 +282,24 @@ def test_the_command(rmab, tmp_path):
     for arguments in ([study], ["absent.toml", "--out", "x"], [study, "--out", "."]):
         failed = rmab("sweep", *arguments)
         assert (failed.returncode, failed.stderr[:6], failed.stderr.count("\n")) == (2, "rmab: ", 1)
+
+
+@pytest.mark.parametrize("horizon", [20, 80])
+def test_a_baseline_with_another_horizon_has_its_own_curves(tmp_path, horizon):
+    run = rf.sweep(small(randomizer=None, baseline={"horizon": horizon}), tmp_path)
+    baseline = run.cells[1]
+    last = rows(run.curves, cell=baseline.id, metric="pseudo_regret")[-1]
+    (final,) = rows(run.summary, cell=baseline.id, metric="pseudo_regret")
+    assert baseline.checkpoints[-1] == last["round"] == horizon
+    assert last["estimate"] == final["estimate"]
+
+
+def test_a_baseline_policy_is_run_again_when_a_value_that_it_reads_changes(tmp_path):
+    def score(mean, n):
+        return mean + bonus / n
+
+    bonus = 1.0
+    study = small(randomizer=None, baseline={"policy": rf.policy(score)})
+    assert len(rf.sweep(study, tmp_path).cells) == 2
+    bonus = 5.0
+    assert len(rf.sweep(study, tmp_path).cells) == 3

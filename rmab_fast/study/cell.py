@@ -30,6 +30,12 @@ shared_digest = lru_cache(maxsize=256)(digest)
 """For the parts that many cells have in common."""
 
 
+@lru_cache(maxsize=256)
+def ending_at(rounds: tuple[int, ...], horizon: int) -> tuple[int, ...]:
+    """A cell's checkpoints: the rounds within its horizon, and the horizon."""
+    return tuple(sorted({*(t for t in rounds if t < horizon), horizon}))
+
+
 @dataclass(frozen=True)
 class Cell:
     """A resolved design on some arms, with what the study asks about it.
@@ -63,7 +69,10 @@ class Cell:
 
     @cached_property
     def baseline_cell(self) -> "Cell | None":
-        return replace(self, design=self.baseline, baseline=None) if self.baseline else None
+        if self.baseline is None:
+            return None
+        rounds = ending_at(self.checkpoints, self.baseline.horizon)
+        return replace(self, design=self.baseline, checkpoints=rounds, baseline=None)
 
     @cached_property
     def views(self) -> dict[str, str]:

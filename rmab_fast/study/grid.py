@@ -18,7 +18,7 @@ from rmab_fast.model.spec import MAX_REPLICATIONS, Index, Round, Seed, validated
 from rmab_fast.random import STREAM_VERSION
 from rmab_fast.simulation import default_checkpoints
 from rmab_fast.study.axes import at, check_size, crossed, expand, listed, respelled
-from rmab_fast.study.cell import LISTS, Cell, digest
+from rmab_fast.study.cell import LISTS, Cell, digest, ending_at
 from rmab_fast.study.precision import Precision, ReplicationCount
 from rmab_fast.study.reading import read_table
 from rmab_fast.study.relative import Match, changes_of
@@ -121,15 +121,21 @@ class Study:
 
     def fingerprint(self) -> str:
         """The same for two studies only if their cells are. It costs far less than `cells`."""
-        designs = [design for grid in self._grids for design in grid.get("design", ())]
-        policies = [p for grid in self._grids for p in grid.get("policy", ())]
-        policies += [design.policy for design in designs]
+        policies = (policy for grid in self._grids for policy in _policies(grid))
         # What a user's function reads may have changed since the study was made.
         own = [p.replace(score=p.score.function or p) for p in policies if isinstance(p, Custom)]
         return digest([self._grids, own, self.name, STREAM_VERSION, METRICS_VERSION])
 
     def __repr__(self) -> str:
         return f"Study({', '.join(f'{name}={value!r}' for name, value in self.settings.items())})"
+
+
+def _policies(grid: Grid) -> Iterator[Any]:
+    yield from grid.get("policy", ())
+    yield from (design.policy for design in grid.get("design", ()))
+    yield grid.get("baseline", {}).get("policy")
+    if "match_regret" in grid:
+        yield grid["match_regret"].reference.get("policy")
 
 
 def _designs(grid: Grid) -> list[Design]:
@@ -148,7 +154,7 @@ def _checkpoints(given: tuple[int, ...] | None, arms: int, horizon: int) -> tupl
         # A short horizon gets fewer, or recording them would cost more than playing the rounds.
         step = 3 if horizon < 400 else 2 if horizon < 1000 else 1
         given = default_checkpoints(arms, horizon)[::-step]
-    return tuple(sorted({*(t for t in given if t < horizon), horizon}))
+    return ending_at(given, horizon)
 
 
 def _replications(grid: Grid) -> int:
