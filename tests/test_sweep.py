@@ -303,3 +303,23 @@ def test_a_baseline_policy_is_run_again_when_a_value_that_it_reads_changes(tmp_p
     assert len(rf.sweep(study, tmp_path).cells) == 2
     bonus = 5.0
     assert len(rf.sweep(study, tmp_path).cells) == 3
+
+
+def test_csv_never_replaces_another_kind_of_file(clean, tmp_path):
+    with pytest.raises(rf.InputError, match=r"ending in \.csv"):
+        clean.to_csv(clean.path / "run.json")
+    clean.to_csv(tmp_path / "new" / "s.csv")
+    assert len(pd.read_csv(tmp_path / "new" / "s.csv")) == len(rf.load(clean.path).summary)
+
+
+def test_a_path_may_start_at_home_and_must_be_a_path(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert rf.sweep(small(), "~/run").path == tmp_path / "run"
+    with pytest.raises(rf.InputError, match="the path of a run's folder"):
+        rf.load(None)
+
+
+def test_an_incomplete_run_names_the_study_to_finish(tmp_path):
+    with pytest.raises(rf.InputError, match="RewardTable"):
+        rf.sweep(small(name="first", arms=rf.RewardTable([[1], [2]])), tmp_path)
+    assert "(unfinished: 'first')" in str(rf.sweep(small(name="second"), tmp_path))

@@ -26,6 +26,7 @@ from rmab_fast.report.run_plots import MOST_GROUPS, Source, curve_groups
 from rmab_fast.report.selection import Entry, Key, Names, Selection, grouped, scenarios, spread
 from rmab_fast.report.style import Figure
 from rmab_fast.report.tables import Table, estimate_of, summary_tables, text_of
+from rmab_fast.study.paths import output_file
 
 MOST_CELLS = 10_000
 _MOST_SCENARIOS, _MOST_CURVE_GROUPS = 12, 48
@@ -145,9 +146,7 @@ def write_report(run: Source, path: str | PathLike[str] | None = None, /, **wher
 def write_page(
     selection: Selection, path: str | PathLike[str] | None, progress: Progress | None = None
 ) -> Path:
-    path = Path(path or selection.run.path / "report.html")
-    if path.suffix.lower() not in (".html", ".htm") or not path.parent.is_dir():
-        raise InputError(f"{path}: should be a file ending in .html, in a folder that exists")
+    path = output_file(path or selection.run.path / "report.html", ".html", ".htm")
     if len(selection) > MOST_CELLS:
         raise InputError(
             f"a page holds {MOST_CELLS:,} cells, not {len(selection):,}: pick some by their "
@@ -177,5 +176,6 @@ def write_page(
         most_scenarios=_MOST_SCENARIOS,
         details=_details,
     )
+    path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, "utf-8")
     return path

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator, Mapping
 from functools import cache
 from os import PathLike
-from pathlib import Path
 from typing import Any, Self
 
 from rmab_fast.errors import InputError
@@ -19,6 +18,7 @@ from rmab_fast.random import STREAM_VERSION
 from rmab_fast.simulation import default_checkpoints
 from rmab_fast.study.axes import at, check_size, crossed, expand, listed, respelled
 from rmab_fast.study.cell import LISTS, Cell, digest, ending_at
+from rmab_fast.study.paths import as_path
 from rmab_fast.study.precision import Precision, ReplicationCount
 from rmab_fast.study.reading import read_table
 from rmab_fast.study.relative import Match, changes_of
@@ -98,9 +98,10 @@ class Study:
     @classmethod
     def from_file(cls, path: str | PathLike[str]) -> Self:
         """Read a TOML study file. The study's `name` defaults to the file's."""
+        path = as_path(path, "a study file")
         with at(path):
-            table = respelled(read_table(Path(path)), _KEYS, "study setting")
-            return cls(**{"name": Path(path).stem} | table)
+            table = respelled(read_table(path), _KEYS, "study setting")
+            return cls(**{"name": path.stem} | table)
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some top-level settings changed. None leaves one out."""

@@ -6,7 +6,6 @@ import warnings
 from contextlib import suppress
 from functools import cache, cached_property
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +17,7 @@ from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.study.cell import Cell
 from rmab_fast.study.derived import TABLES, Derived
+from rmab_fast.study.paths import output_file
 from rmab_fast.study.rows import SCHEMAS, empty_table
 from rmab_fast.study.store import PARTS, Store, opened, pieces_of
 from rmab_fast.study.tallies import Totals
@@ -152,17 +152,27 @@ class Run:
 
     def to_csv(self, path: str | PathLike[str]) -> None:
         """Write the summary as CSV. Lists become JSON, and an undefined number is left empty."""
-        with Path(path).open("w", encoding="utf-8", newline="") as file:
+        path = output_file(path, ".csv")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w", encoding="utf-8", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(self.summary.column_names)
             for batch in self.summary.to_batches(1 << 14):
                 writer.writerows(zip(*(map(_field, c.to_pylist()) for c in batch), strict=True))
 
+    def _remedy(self) -> str:
+        studies = self._manifest["studies"]
+        names = [repr(name) for name, study in studies.items() if name and not study["finished"]]
+        return "run its sweep again to finish it" + f" (unfinished: {', '.join(names)})" * bool(
+            names
+        )
+
     def __str__(self) -> str:
         counts = self.parameters["replications"].to_pylist()
-        lines = [f"{self.path}: {len(counts):,} cells, {sum(counts):,} replications"]
+        cells = f"{len(counts):,} cell{'s' * (len(counts) != 1)}"
+        lines = [f"{self.path}: {cells}, {sum(counts):,} replications"]
         if not self.complete:
-            lines.append("incomplete: run each unfinished study again")
+            lines.append(f"incomplete: {self._remedy()}")
         if self.imprecise:
             shown = ", ".join(self.imprecise[:5]) + ", ..." * (len(self.imprecise) > 5)
             count = len(self.imprecise)
@@ -188,6 +198,6 @@ def load(out: str | PathLike[str]) -> Run:
         raise InputError(f"there is no run in {out}")
     run = Run(store, manifest)
     if not run.complete:
-        message = f"the run in {out} is incomplete: run its sweep again to finish it"
+        message = f"the run in {out} is incomplete: {run._remedy()}"
         warnings.warn(message, IncompleteRunWarning, stacklevel=2)
     return run

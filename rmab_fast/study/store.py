@@ -20,6 +20,7 @@ from filelock import FileLock, Timeout
 from rmab_fast.errors import InputError
 from rmab_fast.random import STREAM_VERSION
 from rmab_fast.study.cell import to_json
+from rmab_fast.study.paths import as_path
 
 FORMAT_VERSION = 1
 PARTS = ("replications", "traces", "tallies")
@@ -89,7 +90,7 @@ class Store:
     """A run folder. Only the holder of `writing` changes it."""
 
     def __init__(self, path: str | PathLike[str]) -> None:
-        self.path = Path(path).absolute()
+        self.path = as_path(path, "a run's folder").absolute()
         self._next: int | None = None
 
     def manifest(self) -> dict[str, Any] | None:

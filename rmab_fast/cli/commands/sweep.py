@@ -15,7 +15,7 @@ def command(
     threads: Annotated[
         int | None, Option(help="The most to use on this machine.", show_default="all")
     ] = None,
-    csv: Annotated[Path | None, Option(help="Also write the summary to this CSV file.")] = None,
+    csv: Annotated[Path | None, Option(help="Also write the summary to this .csv file.")] = None,
     dry_run: Annotated[
         bool, Option("--dry-run", help="Check the study; print its cells, pulls and disk use.")
     ] = False,
@@ -23,7 +23,9 @@ def command(
     """Run a study's cells into a folder of Parquet files. A rerun computes only what is missing."""
     from rmab_fast import study as studies
     from rmab_fast.cli.progress import progress
+    from rmab_fast.study.paths import output_file
 
+    csv = csv and output_file(csv, ".csv")
     if dry_run:
         print(studies.dry_run(study, out))
         return
