@@ -240,3 +240,11 @@ def test_the_page_in_a_browser(trial_page, tmp_path):
     regrets = [float(text.split()[0]) for text in seen["sorted"]]
     assert (len(regrets), regrets) == (3, sorted(regrets, reverse=True))
     assert (seen["filtered"], seen["opened"]) == (["gap_stop"], ["cell-1"])
+
+
+def test_arms_made_from_different_data_are_told_apart(tmp_path):
+    pilots = [rf.Resample([[1, 3], [0, 2]]), rf.Resample([[-8, 12], [-9, 11]])]
+    run = rf.sweep(rf.Study(arms=pilots, policy="greedy", horizon=9, replications=5), tmp_path)
+    assert run.parameters["arms_means"].to_pylist() == [[2, 1], [2, 1]]
+    assert len(set(run.summary["arms_data"].to_pylist())) == 2
+    assert len(rf.plot_frontier(run).axes) == 2

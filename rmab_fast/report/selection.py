@@ -95,8 +95,6 @@ class Selection:
         self.where = where
         self.run = run = run if isinstance(run, Run) else load(run)
         rows = [{k: _frozen(v) for k, v in row.items()} for row in run.parameters.to_pylist()]
-        for row, cell in zip(rows, run.cells, strict=True):
-            row["arms_means"] = cell.arms.means  # arms made from data have no such column
         places = [place for place, row in enumerate(rows) if row["replications"]]
         if not places:
             raise InputError(f"the run in {run.path} has no results yet")

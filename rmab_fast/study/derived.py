@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from rmab_fast.inference.summary import CURVES, SUMMARY
+from rmab_fast.model.annotations import part_type
+from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
-from rmab_fast.study.axes import part_type
+from rmab_fast.study.cell import digest
 from rmab_fast.study.tallies import Total, Totals, finished
 
 TABLES = ("cells", "summary", "curves", "comparisons")
@@ -26,7 +28,10 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     for key, item in value.items():
         if key in ("kind", "name"):
             yield name, item
-        elif key != "rewards":  # pilot data, which the manifest holds
+        elif key == "rewards":  # pilot data, which the manifest holds
+            yield f"{name}_means", Arms.from_dict(value).means
+            yield f"{name}_data", digest(item)
+        else:
             yield from _flattened(f"{name}_{key}", item)
 
 
