@@ -248,3 +248,9 @@ def test_arms_made_from_different_data_are_told_apart(tmp_path):
     assert run.parameters["arms_means"].to_pylist() == [[2, 1], [2, 1]]
     assert len(set(run.summary["arms_data"].to_pylist())) == 2
     assert len(rf.plot_frontier(run).axes) == 2
+
+
+def test_cells_are_picked_by_objects_and_arrays(grid):
+    assert len(Selection(grid, policy=rf.UCB1(), arms=ARMS)) == 20
+    assert len(Selection(grid, randomizer=[None, rf.WaterFilling(2)], horizon=40)) == 4
+    assert len(Selection(grid, randomizer_scale=np.array([1, 2]), horizon=range(50))) == 4

@@ -185,3 +185,9 @@ def test_progress_is_shown_and_ctrl_c_ends_a_long_run(tmp_path, more):
             assert "Traceback" not in process.stderr.read()
         finally:
             process.kill()
+
+
+def test_a_score_is_found_in_the_current_folder(tmp_path, monkeypatch):
+    (tmp_path / "my_scores.py").write_text("def bold(mean, n):\n    return mean + 1 / n\n")
+    monkeypatch.chdir(tmp_path)
+    assert spelled("--policy", "custom:my_scores:bold,c=2", Policy).score.name == "bold"

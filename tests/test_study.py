@@ -4,6 +4,7 @@ import math
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -242,3 +243,10 @@ def test_none_leaves_out_what_a_design_or_the_top_level_gives():
         (None, None),
         (rf.WaterFilling(3), None),
     ]
+
+
+def test_any_collection_is_an_axis_and_one_pair_is_a_contrast():
+    plain = small(horizon=[30, 40], policy=["greedy", "ucb1"], contrasts=[(2, 0)])
+    policies = {"a": rf.Greedy(), "b": rf.UCB1()}.values()
+    loose = small(horizon=pd.Series([30, 40]), policy=policies, contrasts=(2, 0))
+    assert loose.cells() == plain.cells()

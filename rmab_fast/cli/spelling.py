@@ -6,6 +6,7 @@ A value with commas is a list, and JSON spells a list of lists. The first settin
 
 import json
 import re
+from pathlib import Path
 from types import NoneType
 from typing import Any, get_origin
 
@@ -69,6 +70,11 @@ def spelled(flag: str, text: str | None, annotation: Any) -> Any:
     pairs = [("", unnamed)] if unnamed.strip() else []
     pairs += zip(parts[::2], parts[1::2], strict=True)
     try:
-        return base.from_dict(_table(base, kind, pairs))
+        table = _table(base, kind, pairs)
+        if "score" in table:
+            from rmab_fast.study.reading import with_functions
+
+            table = with_functions(table, Path.cwd())
+        return base.from_dict(table)
     except InputError as error:
         raise InputError(f"{flag}: {error}") from None

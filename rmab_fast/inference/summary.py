@@ -31,6 +31,15 @@ def _listed(value: Any) -> Any:
     return (value,) if isinstance(value, str | Method) else value
 
 
+def _pairs(value: Any) -> Any:
+    """One pair stands for a list of one."""
+    flat = isinstance(value, list | tuple) and len(value) == 2 and all(map(np.isscalar, value))
+    return (value,) if flat else value
+
+
+_Contrasts = Annotated[tuple[tuple[Index | str, Index | str], ...], BeforeValidator(_pairs)]
+
+
 class Analysis(Spec):
     """Which `methods` to judge on which `contrasts`: pairs of arms, by index or name.
 
@@ -41,7 +50,7 @@ class Analysis(Spec):
     methods: Annotated[tuple[Method, ...], BeforeValidator(_listed)] = (Welch(),)
     alpha: OpenProbability = 0.05
     alternative: Alternative = "two-sided"
-    contrasts: tuple[tuple[Index | str, Index | str], ...] | None = None
+    contrasts: _Contrasts | None = None
     correction: Correction = "none"
 
     def question(self, arms: Arms) -> Question:

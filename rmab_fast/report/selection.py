@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 
 from rmab_fast.errors import InputError, unknown
 from rmab_fast.model.design import Design
-from rmab_fast.model.spec import canonical
+from rmab_fast.model.spec import Spec, canonical
 from rmab_fast.report.tables import Row
 from rmab_fast.study import Cell, Run, load
+from rmab_fast.study.axes import is_list
 
 Item = TypeVar("Item")
 Key = tuple[str | None, str, int | None, int | None]
@@ -63,15 +64,22 @@ def _frozen(value: Any) -> Any:
     return tuple(map(_frozen, value)) if isinstance(value, list) else value
 
 
-def _matches(value: Any, wanted: Any) -> bool:
-    """`wanted` is a value, a list of allowed values, or either as typed on a command line."""
+def _matches(value: Any, wanted: Any, part: Any = None) -> bool:
+    """`wanted` is a value, a list of allowed values, or either as typed on a command line.
+
+    An object is compared with the cell's own `part`, in the settings that it does not leave open.
+    """
+    if isinstance(wanted, Spec):
+        settings = (name for name in wanted.settings() if getattr(wanted, name) is not None)
+        same = (getattr(part, name) == getattr(wanted, name) for name in settings)
+        return type(part) is type(wanted) and all(same)
     if isinstance(value, tuple):
         entries = wanted.strip("[]").split(",") if isinstance(wanted, str) else wanted
-        fits = isinstance(entries, list | tuple) and len(entries) == len(value)
+        fits = is_list(entries) and len(entries) == len(value)
         if fits and all(map(_matches, value, entries)):
             return True
-    if isinstance(wanted, list | tuple):
-        return any(_matches(value, one) for one in wanted)
+    if is_list(wanted):
+        return any(_matches(value, one, part) for one in wanted)
     if isinstance(value, int | float) and not isinstance(value, bool):
         try:
             return value == wanted or str(value) == wanted or value == float(wanted)
@@ -102,7 +110,8 @@ class Selection:
             if name not in rows[0]:
                 raise unknown("parameter", name, rows[0])
             found = list(dict.fromkeys(value_text(rows[place][name]) for place in places))
-            places = [place for place in places if _matches(rows[place][name], wanted)]
+            parts = [c.arms if name == "arms" else vars(c.design).get(name) for c in run.cells]
+            places = [at for at in places if _matches(rows[at][name], wanted, parts[at])]
             if not places:
                 shown = ", ".join(found[:20]) + ", …" * (len(found) > 20)
                 raise InputError(f"no cell has {name} = {wanted!r}. Its values here: {shown}")

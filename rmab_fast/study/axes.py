@@ -8,8 +8,6 @@ from itertools import product
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
-import numpy as np
-
 from rmab_fast.errors import InputError, unknown
 from rmab_fast.model.annotations import options, part_type
 from rmab_fast.model.arms import Arms
@@ -51,9 +49,9 @@ def respelled(table: Mapping[str, Any], names: Collection[str], what: str) -> di
 
 
 def is_list(value: Any) -> bool:
-    return isinstance(value, list | tuple | range) or (
-        isinstance(value, np.ndarray) and value.ndim > 0
-    )
+    """Arrays, series, ranges and sets count too."""
+    single = isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", 1) == 0
+    return not single and isinstance(value, Collection)
 
 
 def listed(value: Any) -> Any:

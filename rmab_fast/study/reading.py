@@ -19,7 +19,7 @@ def read_table(path: Path) -> dict[str, Any]:
         raise InputError(f"a study file can have {_MAX_BYTES >> 20} MB")
     try:
         text = path.read_text(encoding="utf-8-sig")
-        return _with_functions(tomllib.loads(text), path.absolute().parent)
+        return with_functions(tomllib.loads(text), path.absolute().parent)
     except UnicodeDecodeError:
         raise InputError("this is not UTF-8 text: save it with the encoding UTF-8") from None
     except RecursionError:
@@ -30,11 +30,12 @@ def read_table(path: Path) -> dict[str, Any]:
         raise InputError(f"not valid TOML: {error}{line and f': {line!r}'}") from None
 
 
-def _with_functions(value: Any, folder: Path, key: str = "") -> Any:
+def with_functions(value: Any, folder: Path, key: str = "") -> Any:
+    """The settings, with each `score` that names a module in `folder` replaced by its function."""
     if isinstance(value, Mapping):
-        return {name: _with_functions(item, folder, name) for name, item in value.items()}
+        return {name: with_functions(item, folder, name) for name, item in value.items()}
     if isinstance(value, list):
-        return [_with_functions(item, folder, key) for item in value]
+        return [with_functions(item, folder, key) for item in value]
     if isinstance(value, str) and canonical(key) == "score":
         module, _, name = value.partition(":")
         source = folder.joinpath(*module.split(".")[:-1], f"{module.rpartition('.')[2]}.py")
