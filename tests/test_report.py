@@ -254,3 +254,17 @@ def test_cells_are_picked_by_objects_and_arrays(grid):
     assert len(Selection(grid, policy=rf.UCB1(), arms=ARMS)) == 20
     assert len(Selection(grid, randomizer=[None, rf.WaterFilling(2)], horizon=40)) == 4
     assert len(Selection(grid, randomizer_scale=np.array([1, 2]), horizon=range(50))) == 4
+
+
+def test_power_is_drawn_against_the_one_mean_that_varies(tmp_path):
+    arms = [rf.Gaussian([0, mean], names=["old", "new"]) for mean in (1, 0, 0.5)]
+    study = rf.Study(arms=arms, policy=["greedy", "ucb1"], horizon=30, replications=50)
+    run = rf.sweep(study, tmp_path)
+    (axes,) = rf.plot_metric(run, "power").axes
+    assert (axes.get_xlabel(), len(axes.containers)) == ("mean of arm new", 2)
+    power = {
+        row["arms_means"][1]: row["estimate"]
+        for row in run.summary.to_pylist()
+        if (row["metric"], row["policy"]) == ("power", "ucb1")
+    }
+    assert axes.containers[1].lines[0].get_xydata().tolist() == sorted(map(list, power.items()))

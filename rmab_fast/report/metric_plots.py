@@ -72,24 +72,26 @@ def _series(names: Names, x: str | None) -> dict[str, list[Entry]]:
     return series if len(series) <= _MOST_SERIES else {"": list(names.entries)}
 
 
-def _against(axes: Axes, points: Points, series: dict[str, list[Entry]], x: str) -> None:
+def _against(
+    axes: Axes, points: Points, series: dict[str, list[Entry]], x: dict[Entry, Any]
+) -> None:
     """A line for each series. A cell without the parameter is level, with its bar at the left."""
     for index, (name, entries) in enumerate(series.items()):
         style = line_style(index) | point_style(index)
         style.update(label=literal(name), ms=3.5, lw=1)
-        along = [e for e in entries if e in points and e.parameters[x] is not None]
-        if along := sorted(along, key=lambda entry: entry.parameters[x]):
-            places = [entry.parameters[x] for entry in along]
+        along = [e for e in entries if e in points and x[e] is not None]
+        if along := sorted(along, key=x.__getitem__):
+            places = [x[entry] for entry in along]
             axes.errorbar(
                 places, *_bars([points[entry] for entry in along]), elinewidth=0.4, **style
             )
         for entry in entries:
-            if entry in points and entry.parameters[x] is None:
+            if entry in points and x[entry] is None:
                 (value,), (half,) = _bars([points[entry]])
                 axes.axhline(value, **style).set_marker("")
                 edge: Any = {"transform": axes.get_yaxis_transform(), "color": style["color"]}
                 axes.plot([0.004 * index] * 2, [value - half, value + half], lw=0.6, **edge)
-    _fit_scale(axes, "x", [e.parameters[x] for e in points if e.parameters[x] is not None])
+    _fit_scale(axes, "x", [x[e] for e in points if x[e] is not None])
 
 
 def _fit_scale(axes: Axes, which: str, values: Sequence[float]) -> None:
@@ -106,11 +108,15 @@ def _by_number(axes: Axes, points: Points, series: dict[str, list[Entry]]) -> No
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
 
 
+def _row_labels(names: Names) -> list[str]:
+    return [literal(f"{entry.number}. {names(entry)}", width=60) for entry in names.entries]
+
+
 def _by_name(axes: Axes, points: Points, names: Names) -> None:
     rows = [row for row, entry in enumerate(names.entries) if entry in points]
     values, halves = _bars([points[names.entries[row]] for row in rows])
     axes.errorbar(values, rows, xerr=halves, ls="", ms=4, lw=1.2, **point_style(0))
-    texts = [literal(f"{entry.number}. {names(entry)}", width=60) for entry in names.entries]
+    texts = _row_labels(names)
     axes.set_yticks(range(len(texts)), texts)
     axes.set_ylim(len(texts) - 0.5, -0.5)
 
@@ -137,7 +143,10 @@ def draw_metrics(
     lines = grouped(entries, lambda entry: names(entry, without=x or names.axis))
     x = x or (names.axis if len(lines) <= _MOST_SERIES else None)
     named = not x and len(entries) <= _MOST_NAMED
-    size: Any = {"panel": (4.4, 1 + 0.22 * len(entries)), "sharey": True} if named else {}
+    size: dict[str, Any] = {}
+    if named:
+        row = 0.22 + 0.13 * max(text.count("\n") for text in _row_labels(names))
+        size = {"panel": (4.4, 1 + row * len(entries)), "sharey": True}
     columns = 2 if all(len(found) == 2 for found in keys) else 3
     figure, panels = new_panels(len(shown), columns, title=title.strip(), **size)
     first_panels: dict[str, Axes] = {}
@@ -155,8 +164,9 @@ def draw_metrics(
             _by_name(axes, points, names)
             label(axes, x=quantity)
         elif x:
-            _against(axes, points, series, x)
-            label(axes, x=x, y=quantity)
+            _against(axes, points, series, {entry: names.value(entry, x) for entry in points})
+            arm = target_name(entries, (None, "", names.moving_arm, None))
+            label(axes, x=f"mean of arm {arm}" if x == "arms_means" else x, y=quantity)
         else:
             _by_number(axes, points, series)
             label(axes, x="cell", y=quantity)

@@ -186,8 +186,22 @@ class Names:
     def of_scenarios(self) -> "Names":
         return self.keeping([name for name in self.varying if not in_design(name)])
 
+    @cached_property
+    def moving_arm(self) -> int | None:
+        """The arm whose mean varies, if no other's does. `arms_means` is then that number."""
+        means = {entry.cell.arms.means for entry in self.entries}
+        if len(set(map(len, means))) > 1:
+            return None
+        moving = [arm for arm, each in enumerate(zip(*means, strict=True)) if len(set(each)) > 1]
+        return moving[0] if len(moving) == 1 else None
+
+    def value(self, entry: Entry, column: str) -> Any:
+        if column == "arms_means" and self.moving_arm is not None:
+            return entry.cell.arms.means[self.moving_arm]
+        return entry.parameters[column]
+
     def values(self, column: str) -> set[Any]:
-        return {entry.parameters[column] for entry in self.entries} - {None}
+        return {self.value(entry, column) for entry in self.entries} - {None}
 
     @cached_property
     def axis(self) -> str | None:
@@ -207,7 +221,7 @@ class Names:
             if _owner(name) == part and name not in (part, without, *_HEADS)
             if entry.parameters[name] is not None
         ]
-        if part == "arms":
+        if part == "arms" and without != "arms_means":
             settings.insert(0, value_text(entry.cell.arms.means))
         head = entry.parameters.get(f"{part}_score") or entry.parameters[part]
         return value_text(head) + f"({', '.join(settings)})" * bool(settings)
