@@ -26,7 +26,7 @@ class Row(NamedTuple):
         return self.theirs / self.ours
 
 
-_rows = []
+_rows, _notes = [], []
 
 
 def pytest_addoption(parser):
@@ -51,6 +51,12 @@ def report(benchmark):
 
 
 @pytest.fixture
+def note():
+    """Add a line under the table, for a figure that is not a time."""
+    return _notes.append
+
+
+@pytest.fixture
 def measure(benchmark):
     """Time our side of a benchmark, warm. pytest-benchmark records it."""
 
@@ -64,6 +70,10 @@ def _time(value):
     return f"{value:.3g} s" if value >= 1 else f"{value * 1e3:.3g} ms"
 
 
+def _times(ratio):
+    return f"{ratio:,.0f}×" if ratio >= 100 else f"{ratio:.3g}×"
+
+
 def _verdict(ratio, target):
     return "" if target is None else f"{target:.3g}×{'' if ratio >= target else ', missed'}"
 
@@ -75,10 +85,11 @@ def pytest_terminal_summary(terminalreporter, config):
     groups = defaultdict(list)
     for row in sorted(_rows, key=lambda row: row.ratio / (row.target or 1e-9)):
         cells = f"{_verdict(row.ratio, row.target)} | {row.job} | {_time(row.ours)}"
-        write(f"| {row.ratio:.3g}× | {cells} | {row.baseline}, {_time(row.theirs)} |")
+        write(f"| {_times(row.ratio)} | {cells} | {row.baseline}, {_time(row.theirs)} |")
         groups[row.group].append(row.ratio)
     groups.pop(None, None)
     write("\n| geometric mean | target | jobs |\n|---:|---|---|")
     for (name, target), ratios in groups.items():
         mean = statistics.geometric_mean(ratios)
-        write(f"| {mean:.3g}× | {_verdict(mean, target)} | {name} |")
+        write(f"| {_times(mean)} | {_verdict(mean, target)} | {name} |")
+    write("".join(f"\n- {line}" for line in _notes))

@@ -2,7 +2,6 @@
 
 import math
 import time
-import timeit
 
 import numba
 import numpy as np
@@ -64,12 +63,7 @@ def simulated(policy, scale, horizon, replications):
     return rf.simulate(ARMS, design, replications=replications, seed=1)
 
 
-def record(benchmark, **figures):
-    benchmark.extra_info.update(figures)
-    print("\n" + ", ".join(f"{name} = {value:.4g}" for name, value in figures.items()))
-
-
-def test_against_contrastive_divergence(benchmark):
+def test_against_contrastive_divergence(benchmark, report):
     result = simulated(rf.Greedy(), 1, 100, 8)
     logs = [result.log(r) for r in range(len(result))]
 
@@ -99,30 +93,24 @@ def test_against_contrastive_divergence(benchmark):
         charged = (time.perf_counter() - began) / len(logs)
     else:
         pytest.fail(f"the baseline's error stayed at {error(means):.2g}, over {own_error:.2g}")
-    figures = {"fit_ms": 1e3 * own, "baseline_ms": 1e3 * charged, "rms_error": own_error}
-    record(benchmark, **figures, ratio=charged / own)
-    assert charged / own >= 20
+    report(
+        "a cMLE fit, T = 100, scale 1", own, {"contrastive divergence, as accurate": charged}, 20
+    )
 
 
-def test_cost_is_linear_in_the_horizon(benchmark):
+def test_cost_is_linear_in_the_horizon(measure, report):
     def fit_at(horizon):
         result = simulated(rf.Greedy(), 1, horizon, 1)
         log = result.log(0)
         return lambda: rf.cmle(log, result.design, sd=1, tolerance=0.05)
 
-    def cpu_seconds(job):
-        return min(timeit.repeat(job, timer=time.process_time, number=1, repeat=5))
-
-    cost = {horizon: cpu_seconds(fit_at(horizon)) for horizon in (100, 1000, 10_000, 100_000)}
-    benchmark.pedantic(fit_at(10_000), rounds=5)
-    record(benchmark, **{f"ms_at_{horizon}": 1e3 * value for horizon, value in cost.items()})
-    assert cost[100_000] / cost[1000] < 150
+    short = {"100 fits at T = 1,000": 100 * seconds(fit_at(1000), 5)}
+    report("a cMLE fit, T = 100,000", measure(fit_at(100_000)), short, 1 / 1.5)
 
 
-@pytest.mark.parametrize(("scale", "replications"), [(1, 1000), (0.18, 100)])
-def test_many_long_replications(benchmark, scale, replications):
+@pytest.mark.parametrize(("scale", "replications"), [(1, 1000), (0.18, 200)])
+def test_many_long_replications(benchmark, report, scale, replications):
     simulated(rf.Greedy(), scale, 100, 4).summary("cmle")
-    began = np.array([time.perf_counter(), time.process_time()])
     benchmark.pedantic(lambda: simulated(rf.Greedy(), scale, 10_000, replications).summary("cmle"))
-    wall, cpu = ([time.perf_counter(), time.process_time()] - began) * 1000 / replications
-    record(benchmark, scale=scale, seconds_per_1000=wall, cpu_seconds_per_1000=cpu)
+    job = f"cMLE for {replications:,} replications, T = 10,000, scale {scale}"
+    report(job, benchmark.stats["mean"], {"a minute for 1,000": 60 * replications / 1000}, 1)

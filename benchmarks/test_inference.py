@@ -84,3 +84,15 @@ def test_sequence(measure, report, tmp_path, suffix, write, read):
     report(job, ours, {"read_log": seconds(lambda: rf.read_log(path), 2)}, 1 / 2)
     report(f"{job}, against Arrow", ours, {"Arrow's reader": seconds(lambda: read(path), 2)}, 1 / 2)
     path.unlink()
+
+
+@pytest.mark.parametrize("method", ["welch", "sequence", "aw_aipw", "batched_ols", "bootstrap"])
+def test_summary(measure, report, method):
+    """What judging a method costs, beside the simulations that it cannot do without."""
+    options = {"batches": rf.Batches(size=100), "allocation": rf.Allocation(floor=0.1)}
+    design = rf.Design(rf.UCB1(), horizon=500, **options)
+    count, replays = (20, rf.Bootstrap().replays) if method == "bootstrap" else (10_000, 1)
+    result = rf.simulate(GAUSSIAN, design, replications=count, seed=1)
+    bare = seconds(lambda: rf.simulate(GAUSSIAN, design, replications=count * replays, seed=1))
+    time = measure(lambda: result.summary(method))
+    report(f"summary by {method}, {count:,} batched runs, T = 500", time, {"simulating": bare})

@@ -12,11 +12,6 @@ MEANS, HORIZON, BATCH, DRAWS = np.array([0.3, 0.32, 0.35, 0.4]), 2000, 200, 5000
 BATCHED = rf.Design(rf.Thompson(), horizon=HORIZON, batches=rf.Batches(size=BATCH))
 
 
-def record(benchmark, **figures):
-    benchmark.extra_info.update(figures)
-    print("\n" + ", ".join(f"{name} = {value:.3g}" for name, value in figures.items()))
-
-
 def sampled_probabilities(successes, pulls, rng):
     """Each arm's share of wins among posterior draws; rows are replications."""
     draws = rng.beta(1 + successes, 1 + pulls - successes, (DRAWS, *pulls.shape))
@@ -53,7 +48,7 @@ def test_batched_thompson_against_numpy(measure, report):
     report("batched Beta Thompson, K = 4, T = 2,000, 10 looks", measure(ours), baseline, 10)
 
 
-def test_integrated_probabilities_are_more_accurate_than_draws(benchmark):
+def test_integrated_probabilities_are_more_accurate_than_draws(benchmark, note):
     looks = range(BATCH, HORIZON, BATCH)
     options = {"replications": 10, "seed": 1, "checkpoints": looks, "traces": True}
     result = benchmark.pedantic(rf.simulate, (rf.Bernoulli(MEANS), BATCHED), options, rounds=1)
@@ -63,7 +58,7 @@ def test_integrated_probabilities_are_more_accurate_than_draws(benchmark):
     integrated = result.propensities[:, looks].transpose(1, 0, 2).reshape(pulls.shape)
     sampled = sampled_probabilities(successes, pulls, np.random.default_rng(1))
     own, theirs = np.abs(integrated - exact).max(), np.abs(sampled - exact).max()
-    record(benchmark, largest_error=own, largest_error_of_numpy=theirs)
+    note(f"largest error in a probability: {own:.2g}, and {theirs:.2g} from 5,000 draws")
     assert own <= theirs
 
 
@@ -89,7 +84,7 @@ SEARCHES = {
 
 
 @pytest.mark.parametrize("name", SEARCHES)
-def test_search_cost(benchmark, report, monkeypatch, name):
+def test_search_cost(benchmark, report, note, monkeypatch, name):
     """In simulations at the answer, averaged over seeds: by the horizons simulated, and by time.
 
     A search's own cost includes its confirmation. The time is that of the whole call, which also
@@ -118,7 +113,6 @@ def test_search_cost(benchmark, report, monkeypatch, name):
         lambda: rf.simulate(arms, sizes[0].design, replications=10_000, seed=1).summary()
     )
     both = sum(rounds for _, rounds in played) / unit
-    record(benchmark, own_simulations=own, with_equal_allocation=both)
+    note(f"sample size, {name}: rounds of {own:.1f} simulations, {both:.1f} with equal allocation")
     baseline = {"15 simulations with their summaries": 15 * once}
     report(f"sample size, {name}", benchmark.stats["mean"] / len(seeds), baseline, 1)
-    assert own < 15

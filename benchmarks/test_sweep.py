@@ -17,11 +17,6 @@ from rmab_fast.study.store import Store
 ARMS = rf.Gaussian([1, 0.75, 0.5, 0.375, 0.25])
 
 
-def record(benchmark, **figures):
-    benchmark.extra_info.update(figures)
-    print("\n" + ", ".join(f"{name} {value:.3g}" for name, value in figures.items()))
-
-
 def once(benchmark, job):
     benchmark.pedantic(job, rounds=1)
     return benchmark.stats.stats.min
@@ -33,7 +28,7 @@ def folders(tmp_path):
     shutil.rmtree(tmp_path)
 
 
-def test_5000_small_cells(benchmark, folders):
+def test_5000_small_cells(benchmark, report, folders):
     def study(scales):
         randomizer = {"kind": "water_filling", "scale": np.linspace(1, 20, scales)}
         return rf.Study(arms=ARMS, policy=["greedy", "ucb1"], randomizer=randomizer, horizon=200)
@@ -49,18 +44,11 @@ def test_5000_small_cells(benchmark, folders):
     simulating = 10 * seconds(lambda: bare(tenths.pop()), repeats=9, budget=10)
     sweeping = once(benchmark, lambda: rf.sweep(study(2500), out))
     rerun = seconds(lambda: rf.sweep(study(2500), out))
-    record(
-        benchmark,
-        simulate_s=simulating,
-        sweep_s=sweeping,
-        sweep_over_simulate=sweeping / simulating,
-        rerun_over_sweep=rerun / sweeping,
-    )
-    assert sweeping <= 2 * simulating
-    assert rerun <= 0.1 * sweeping
+    report("a sweep of 5,000 small cells", sweeping, {"bare `simulate` calls": simulating}, 1 / 2)
+    report("the same sweep, finished and run again", rerun, {"the sweep": sweeping}, 10)
 
 
-def test_writing_traces(benchmark, folders):
+def test_writing_traces(benchmark, report, folders):
     """One thread each, from a result's arrays and from a finished Arrow table."""
     design = rf.Design(rf.Thompson(), rf.WaterFilling(), horizon=10_000)
     result, store = (
@@ -81,11 +69,10 @@ def test_writing_traces(benchmark, folders):
     theirs = min(map(seconds, writers))
     benchmark.pedantic(ours, rounds=3)
     own = benchmark.stats.stats.min
-    record(benchmark, ns_per_row=1e9 * own / len(table), speed_over_pyarrow=theirs / own)
-    assert theirs / own >= 0.5
+    report("writing 5·10⁶ rows of traces", own, {"pyarrow": theirs}, 0.5)
 
 
-def test_two_dask_workers_on_the_papers_grid(benchmark, folders):
+def test_two_dask_workers_on_the_papers_grid(benchmark, report, folders):
     from distributed import Client, LocalCluster
 
     study = rf.Study.from_file(Path(papers.__file__).with_name("rmab.toml"))
@@ -98,5 +85,4 @@ def test_two_dask_workers_on_the_papers_grid(benchmark, folders):
     ):
         rf.sweep(study, next(folders), client=client)
         remote = once(benchmark, lambda: rf.sweep(study, next(folders), client=client))
-    record(benchmark, local_s=local, dask_s=remote, dask_speed_over_local=local / remote)
-    assert local / remote >= 0.8
+    report("the paper's grid on two Dask workers", remote, {"two local threads": local}, 0.8)

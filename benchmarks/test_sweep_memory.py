@@ -25,7 +25,7 @@ print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
         pytest.param(10**5, 10**4, True, id="1e9 pulls of traces, 9 GB on disk"),
     ],
 )
-def test_memory_is_flat(benchmark, tmp_path, replications, horizon, traces):
+def test_memory_is_flat(benchmark, note, tmp_path, replications, horizon, traces):
     def peak(count):
         script = SWEEP.format(
             settings={"replications": count, "horizon": horizon, "traces": traces}
@@ -39,6 +39,6 @@ def test_memory_is_flat(benchmark, tmp_path, replications, horizon, traces):
 
     peak(1)  # compiles
     tenth, whole = peak(replications // 10), benchmark.pedantic(peak, (replications,), rounds=1)
-    benchmark.extra_info.update(peak_mb=whole, peak_mb_at_a_tenth=tenth)
-    print(f"\npeak {whole:.0f} MB; {tenth:.0f} MB for a tenth of the run")
+    job = f"{replications:,} replications, T = {horizon:,}{', traces' * traces}"
+    note(f"peak memory of a sweep, {job}: {whole:.0f} MB, and {tenth:.0f} MB for a tenth")
     assert whole < min(1000, 1.25 * tenth)

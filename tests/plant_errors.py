@@ -28,12 +28,12 @@ ERRORS = {
     "gamma-always-accepts": ("random/gamma.py", "e * (108 * d)", "e * (1e9 * d)", "law", "priors or gamma"),
     "arms-share-a-stream": ("random/streams.py", "stream << 24 | arm", "stream << 24", "variates", "uncorrelated"),
     "tie-shares-the-coin": ("engine/scoring.py", "hi, TIE, t)", "hi, 0, t)", "law", "every_policy"),
-    "stale-words": ("engine/loop.py", "lane += 1\n    forget_words(block)", "lane += 1", "invariants", "index"),
+    "stale-words": ("engine/lanes.py", "lane += 1\n    forget_words(block)", "lane += 1", "invariants", "index"),
     "outcome-seen-early": ("engine/job.py", "min(design.delay, horizon)", "max(min(design.delay, horizon) - 1, 0)", "allocation", "early"),
     "floor-not-paid-for": ("engine/allot.py", "total -= floor * arm.eligible", "total -= 0", "allocation", "closed_forms"),
     "node-noise-redrawn": ("model/randomizers.py", "path[depth] = path[depth - 1] +", "path[depth] =", "private_counter", "node"),
     "variance-over-n": ("engine/record.py", "scatter / (n - 1)", "scatter / n", "invariants", "traces"),
-    "out-of-bounds": ("engine/round.py", "[t % block.delay]", "[t % (block.delay + 1)]", "invariants", "bounds"),
+    "out-of-bounds": ("engine/feedback.py", "[t % block.delay]", "[t % (block.delay + 1)]", "invariants", "bounds"),
 }  # fmt: skip
 
 

@@ -27,3 +27,6 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(f"rmab: {error}", file=sys.stderr)
         sys.exit(2)
+    except MemoryError:
+        print("rmab: the job needs more memory than this process may use", file=sys.stderr)
+        sys.exit(2)

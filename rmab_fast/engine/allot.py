@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from rmab_fast.engine.scoring import inspect_scores
 from rmab_fast.model.coin import set_chances
 from rmab_fast.native.routine import inline
 from rmab_fast.native.state import Block, arms_of, run_on_block, run_stage, seen_by, stage, view
@@ -98,7 +97,7 @@ def _set_probabilities(block: Block, lo: int, hi: int, t: int) -> None:
     run_stage(block.blur, block, lo, hi, t)
     if not block.posterior:
         run_stage(block.score_arms, block, lo, hi, t)
-        inspect_scores(block, lo, hi, t)
+        run_stage(block.inspect, block, lo, hi, t)
     for lane in range(lo, hi):
         count = 0
         for k in range(len(arms)):

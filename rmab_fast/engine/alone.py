@@ -70,7 +70,7 @@ def renewer(policy_terms: Any) -> Any:
     return renew
 
 
-@routine(signature(_INTEGER, returns=_INTEGER), interleave=1)
+@routine(signature(_INTEGER, returns=_INTEGER))
 def break_tie(block: Block, best: int) -> int:
     """One of the arms whose key is `best`."""
     keys, ties = keys_of(block), 0
@@ -109,7 +109,7 @@ def next_coin(block: Block, t: int, end: int) -> int:
     return t
 
 
-@routine(signature(returns=_INTEGER), interleave=1)
+@routine(signature(returns=_INTEGER))
 def coin_arm(block: Block) -> int:
     """The arm for the round that `next_coin` gave."""
     if not block.coin_fills:

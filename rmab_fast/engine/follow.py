@@ -43,7 +43,7 @@ def follow(design: Design, log: Log, arms: int, *, extra: int = 0, seed: int = 0
     The rounds in all must number from 1 to the horizon.
     """
     table = _Logged([log.reward[log.arm == k] for k in range(arms)])
-    job = plan(table, design, skip=False, on_log=True)
+    job = plan(table, design, on_log=True)
     job.settings["last_round"] = len(log) + extra
     arrays = allocate(outputs(job, 1, 1, traces=True), "use a shorter log")
     inputs = {"checkpoints": np.array([len(log) + extra]), "script": np.ascontiguousarray(log.arm)}

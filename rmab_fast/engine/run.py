@@ -10,6 +10,8 @@ import numpy as np
 
 from rmab_fast.engine.job import Job
 from rmab_fast.engine.kernel import available_threads, run_to_end
+from rmab_fast.engine.record import record_round
+from rmab_fast.engine.scoring import inspect_scores
 from rmab_fast.errors import InputError
 from rmab_fast.native.state import ARM, ARRAYS, BLOCK, LANES, header
 
@@ -17,6 +19,8 @@ Arrays = dict[str, np.ndarray]
 Shapes = dict[str, tuple[int, ...]]
 Progress = Callable[[float], None]
 """Called now and then with the share of the work that is done."""
+
+_TINY_JOB = 50_000  # arm-rounds, which take less time than waking a thread may
 
 
 @cache
@@ -86,6 +90,11 @@ def run(
     replications, count = len(arrays["chosen"]), len(job.traits)
     for name in {"propensities", "explored", "scores"} & set(arrays):
         arrays[name].fill(0 if name == "explored" else np.nan)  # for rounds with nothing to write
+    routines = dict(job.routines)
+    if "arm_trace" in arrays:
+        routines["record"] = record_round
+    if "scores" in arrays:
+        routines["inspect"] = inspect_scores
     queue = np.zeros(2, np.int64)
     scratch = []  # blocks hold only addresses
 
@@ -99,7 +108,7 @@ def run(
         own = {"seed": seed, "start": start, "replications": replications, "width": width}
         for name, value in (job.settings | own).items():
             blocks[name] = value
-        for name, routine in job.routines.items():
+        for name, routine in routines.items():
             blocks[name] = routine.address
         for name, array in (job.inputs | arrays | {"queue": queue}).items():
             blocks[f"{name}_array"] = header(array)
@@ -130,4 +139,6 @@ def run(
             progress((min(queue[0], replications) - unplayed) / replications)
 
     workers = min(threads or math.inf, available_threads(), replications)
+    if job.cheap_rounds and replications * job.settings["last_round"] * count < _TINY_JOB:
+        workers = 1
     run_to_end(job.select, make_blocks, int(workers), queue[1:], job.cheap_rounds, after_slice)

@@ -9,7 +9,7 @@ from rmab_fast.model.coin import pick_any_arm
 from rmab_fast.model.policies import Rule
 from rmab_fast.model.randomizers import Hooks
 from rmab_fast.native.routine import Routine, routine
-from rmab_fast.native.state import NOISE, STAGE, Block, arms_of, parameters, stage, view
+from rmab_fast.native.state import NOISE, STAGE, Block, arms_of, parameters, run_stage, stage, view
 from rmab_fast.random.streams import TIE, lane_words
 from rmab_fast.random.variates import uniform
 
@@ -92,13 +92,12 @@ def inspect_scores(block: Block, lo: int, hi: int, t: int) -> None:
         for lane in range(lo, hi):
             for k in range(len(arms)):
                 scores[block.replication[lane] - block.start, t - 1, k] = arms[k].score[lane]
-    if block.checks_scores:
-        undefined = 0
-        for arm in arms:
-            for lane in range(lo, hi):
-                undefined += np.isnan(arm.score[lane])
-        if undefined and not block.fault:
-            block.fault = t
+    undefined = 0
+    for arm in arms:
+        for lane in range(lo, hi):
+            undefined += np.isnan(arm.score[lane])
+    if undefined and not block.fault:
+        block.fault = t
 
 
 @cache
@@ -111,7 +110,7 @@ def selector(rule: Rule, hooks: Hooks) -> Routine:
         if block.randomize + block.explore < 1 or len(_scores(block)):
             blur(block, lo, hi, t)
             score_arms(block, lo, hi, t)
-            inspect_scores(block, lo, hi, t)
+            run_stage(block.inspect, block, lo, hi, t)
         if block.explore + block.randomize * (not block.fills) < 1:
             perturb(block, lo, hi, t)
             pick_highest(block, lo, hi, t)

@@ -10,6 +10,7 @@ import numpy as np
 
 from rmab_fast.engine.alone import (
     LOWEST,
+    begin_alone,
     break_tie,
     coin_arm,
     from_key,
@@ -30,8 +31,9 @@ from rmab_fast.native.state import SKIP, Block, arms_of, parameters
 def bounds_hook(rule: Rule) -> Routine:
     terms, score, pace, renew = rule.terms, rule.score, rule.pace, renewer(rule.terms)
 
-    @routine(SKIP, interleave=1)
+    @routine(SKIP)
     def skip_by_bounds(block: Block, lane: int, t: int, end: int) -> None:
+        begin_alone(block, lane, t)
         arms, keys, p = arms_of(block), keys_of(block), parameters(block)
         a, b, coin = terms_of(block)[0], terms_of(block)[1], next_coin(block, t, end)
         while t < end:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from rmab_fast.engine.alone import coin_arm, next_coin, renewer, terms_of
+from rmab_fast.engine.alone import begin_alone, coin_arm, next_coin, renewer, terms_of
 from rmab_fast.engine.streak import pull_once, streak
 from rmab_fast.model.policies import Rule
 from rmab_fast.native.routine import Routine, inline, routine
@@ -137,8 +137,9 @@ def clocks_hook(rule: Rule) -> Routine:
                 winner, top = (k, value) if value > top else (winner, top)
         return winner
 
-    @routine(SKIP, interleave=1)
+    @routine(SKIP)
     def skip_by_clocks(block: Block, lane: int, t: int, end: int) -> None:
+        begin_alone(block, lane, t)
         count, rings, coin = len(arms_of(block)), _rings(block), next_coin(block, t, end)
         while t < end:
             window = survey(block, lane, t, end)

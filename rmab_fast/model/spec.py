@@ -99,11 +99,16 @@ class Spec:
         cls.abstract = abstract
 
     def __post_init__(self) -> None:
-        for name, (default, annotation) in self.settings().items():
-            value = getattr(self, name)
-            if value is not default:
-                place = f"{type(self).__name__}.{name}"
-                object.__setattr__(self, name, validated(place, value, annotation))
+        self._set(vars(self))
+
+    def _set(self, values: dict[str, Any]) -> None:
+        settings, owner = self.settings(), type(self).__name__
+        for name, value in values.items():
+            if name not in settings:
+                raise unknown(f"{self.kind} setting", name, settings)
+            default, annotation = settings[name]
+            checked = value if value is default else validated(f"{owner}.{name}", value, annotation)
+            vars(self)[name] = checked
         self._check()
 
     def _check(self) -> None:
@@ -155,8 +160,11 @@ class Spec:
         return {"kind": self.kind, **values, **nested}
 
     def replace(self, **changes: Any) -> Self:
-        """A copy with some fields changed, validated again."""
-        return dataclasses.replace(self, **changes)
+        """A copy with some fields changed."""
+        copy = object.__new__(type(self))
+        vars(copy).update({name: getattr(self, name) for name in self.settings()})
+        copy._set(changes)
+        return copy
 
     def __repr__(self) -> str:
         shown = [

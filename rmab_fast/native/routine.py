@@ -157,28 +157,29 @@ def jit(function: Callable[..., Any], signature: Any, **options: Any) -> Any:
 
 
 def _interleaved(compile_now: Any, count: int) -> Any:
-    """LLVM runs a long loop body one vector at a time, each step waiting on the last.
+    """LLVM's own choice is backwards here. It unrolls short loop bodies, which slows compiling,
+    and runs long ones a vector at a time, each step waiting on the last.
 
     Numba has no setting for one loop, so LLVM's global one is changed, under the compiler's lock.
     """
 
     def compile_interleaved(function: Any) -> Any:
         binding.set_option("", f"-force-vector-interleave={count}")
-        binding.set_option("", "-enable-misched=false")  # it would sort the vectors apart again
+        binding.set_option("", f"-enable-misched={count == 1}")  # it would sort the vectors apart
         try:
             return compile_now(function)
         finally:
             binding.set_option("", "-force-vector-interleave=0")
             binding.set_option("", "-enable-misched=true")
 
-    return compile_interleaved if count else compile_now
+    return compile_interleaved
 
 
 class Routine:
     """A compiled function that compiled code calls by name, or by its `address`.
 
     A `fingerprint` marks code from outside the package, which is never cached on disk.
-    `interleave` is how many vectors its loops work on at once; 0 leaves that to LLVM.
+    `interleave` is how many vectors its loops work on at once.
     """
 
     def __init__(
@@ -221,7 +222,7 @@ class Routine:
 
 
 def routine(
-    signature: Any, fingerprint: str = "", interleave: int = 0
+    signature: Any, fingerprint: str = "", interleave: int = 1
 ) -> Callable[[Callable[..., Any]], Routine]:
     """Decorator that makes a `Routine`. Nothing compiles until a kernel needs it."""
     return lambda function: Routine(function, signature, fingerprint, interleave)

@@ -127,15 +127,16 @@ BLOCK = _record(
         *_fields(
             "i8", "start replications width horizon last_round warmup turns rows delay batch_size"
         ),
-        *_fields("?", "first_ties observes allots blind fills"),
-        *_fields("?", "protects_control chooses_winner checks_scores"),
+        *_fields("?", "first_ties allots blind fills"),
+        *_fields("?", "protects_control chooses_winner"),
         *_fields("f8", "sign skip_cost leader_sds softmax shape"),
         *_fields("f8", "policy randomizer stop choose allocation", 4),
         *_fields("f8", "coin_rate explore_rate", 3),
         *_fields("f8", "support", 2),  # rewards that the policy's model allows
         # Routines that the design picks; 0 where it has none.
         *_fields("i8", "select pull read_page learn conceal skip check rank"),
-        *_fields("i8", "blur score_arms posterior"),
+        *_fields("i8", "blur score_arms posterior move_means record hold_back observe"),
+        *_fields("i8", "inspect sort_out consider"),
         *[(f"{name}_array", "i8", (4,)) for name in ARRAYS],
     ],
 )
@@ -185,7 +186,7 @@ _SEEN = rows_until("seen") - 1
 @inline
 def seen_by(block: Block, arm: Arm) -> tuple[Any, Any]:
     """The rows with the count and the sum of the outcomes that decisions may use."""
-    row = np.uint64(_SEEN if block.observes else 0)
+    row = np.uint64(_SEEN if block.observe else 0)
     return arm.history[row], arm.history[row + np.uint64(1)]
 
 
