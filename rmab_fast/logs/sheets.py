@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from rmab_fast.engine.run import memory_limit
 from rmab_fast.errors import InputError, unknown
 
 HEADER_ROWS = 100
 """How far down the header may be."""
+_COPIES = 8  # a log takes several times its size in memory while it is read
 _SAMPLE_BYTES = 1 << 20
 
 Pick = Callable[[list[list[str]]], tuple[int, dict[str, int]]]
@@ -161,6 +163,8 @@ def _workbook(data: bytes, pick: Pick, name: str | None) -> Sheet:
 def read_sheet(source: Any, pick: Pick, sheet: str | None, decimal: str | None) -> Sheet:
     """`source` is the path of a local file, whose content tells its format, or a data frame."""
     if isinstance(source, str | PathLike):
+        if Path(source).stat().st_size > (limit := memory_limit() // _COPIES):
+            raise InputError(f"a log file can have {limit / 1e9:.1f} GB on this machine")
         data = Path(source).read_bytes()
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _workbook(data, pick, sheet)
