@@ -9,12 +9,13 @@ import warnings
 from contextlib import contextmanager
 from itertools import count
 
+import pyarrow.parquet as pq
 import pytest
 
 import rmab_fast as rf
 from rmab_fast.study import IncompleteRunWarning, schedule
 from rmab_fast.study.store import Store
-from tests.studies import assert_same_run, part_digests, small
+from tests.studies import assert_same, assert_same_run, part_digests, small
 
 STUDY = small(precision={"metric": "pseudo_regret", "mcse": 0.2}, replications=200)
 
@@ -165,3 +166,20 @@ def test_damaged_and_missing_files_are_named_and_made_again(tmp_path, monkeypatc
     with pytest.warns(IncompleteRunWarning):
         rf.load(folder)
     assert_recovers(folder, clean, small())
+
+
+def test_an_edited_summary_is_not_believed_and_is_written_again(tmp_path):
+    summary, path = rf.sweep(small(), tmp_path).summary, tmp_path / "summary.parquet"
+    pq.write_table(summary[:3], path)
+    assert_same(rf.load(tmp_path).summary, summary)
+    rf.sweep(small(), tmp_path)
+    assert_same(pq.read_table(path), summary)
+
+
+def test_a_copied_part_is_not_counted_twice(tmp_path):
+    rf.sweep(small(), tmp_path)
+    (tmp_path / "tallies/00000099.parquet").write_bytes(
+        min(tmp_path.glob("tallies/*")).read_bytes()
+    )
+    with pytest.raises(rf.InputError, match=r"00000099\.parquet repeats replications"):
+        rf.sweep(small(), tmp_path)

@@ -14,7 +14,6 @@ from rmab_fast.model.design import Design
 from rmab_fast.study.cell import digest
 from rmab_fast.study.tallies import Total, Totals, finished
 
-TABLES = ("cells", "summary", "curves", "comparisons")
 _CHUNK_SUMS = 1 << 19
 _LONGEST = 100  # a list for each arm, in a row for each arm, would grow as K²
 _PARTS = {name for name, (_, annotation) in Design.settings().items() if part_type(annotation)}

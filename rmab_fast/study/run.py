@@ -16,7 +16,7 @@ from rmab_fast.inference.summary import Analysis
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.study.cell import Cell
-from rmab_fast.study.derived import TABLES, Derived
+from rmab_fast.study.derived import Derived
 from rmab_fast.study.paths import output_file
 from rmab_fast.study.rows import SCHEMAS, empty_table
 from rmab_fast.study.store import PARTS, Store, opened, pieces_of
@@ -41,7 +41,8 @@ class Run:
         self.path, self._manifest, studies = store.path, manifest, manifest["studies"].values()
         # The folder may grow later. Parts never change, so listing them now fixes what is read.
         self._parts = {folder: store.parts(folder) for folder in PARTS}
-        self._stamps = {table: self._stamp(table) for table in TABLES}
+        written = manifest.get("tables", {}).items() & store.table_sizes().items()
+        self._stamps = {table: self._stamp(table) for table, _ in written}
         whole = set(manifest["parts"]) <= set(store.part_names())
         self.complete: bool = whole and all(study["finished"] for study in studies)
         self.imprecise: list[str] = [cell for study in studies for cell in study["imprecise"]]
@@ -60,7 +61,7 @@ class Run:
 
     def _table(self, table: str) -> pa.Table:
         if not (
-            self.complete and self._stamps[table] and self._stamps[table] == self._stamp(table)
+            self.complete and (stamp := self._stamps.get(table)) and stamp == self._stamp(table)
         ):
             return pa.concat_tables(self._derived.chunks(table))
         with opened(self.path / f"{table}.parquet") as file:
@@ -169,8 +170,7 @@ class Run:
 
     def __str__(self) -> str:
         counts = self.parameters["replications"].to_pylist()
-        cells = f"{len(counts):,} cell{'s' * (len(counts) != 1)}"
-        lines = [f"{self.path}: {cells}, {sum(counts):,} replications"]
+        lines = [f"{self.path}: {_cells(len(counts))}, {sum(counts):,} replications"]
         if not self.complete:
             lines.append(f"incomplete: {self._remedy()}")
         if self.imprecise:
@@ -181,7 +181,11 @@ class Run:
 
     def __repr__(self) -> str:
         state = "" if self.complete else ", incomplete"
-        return f"<Run: {len(self._manifest['cells']):,} cells in {self.path}{state}>"
+        return f"<Run: {_cells(len(self._manifest['cells']))} in {self.path}{state}>"
+
+
+def _cells(count: int) -> str:
+    return f"{count:,} cell{'s' * (count != 1)}"
 
 
 def _field(value: Any) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
-from itertools import chain
+from itertools import chain, pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -25,6 +25,8 @@ from rmab_fast.study.paths import as_path
 FORMAT_VERSION = 1
 PARTS = ("replications", "traces", "tallies")
 """The folders whose files are only ever added to."""
+TABLES = ("cells", "summary", "curves", "comparisons")
+"""The files that are derived from the parts, and replaced."""
 
 _MANIFEST, _LOCK, _PARTIAL = "run.json", ".rmab.lock", ".rmab.partial"
 _HARMLESS = {_LOCK, _PARTIAL, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
@@ -169,12 +171,24 @@ class Store:
 
     def held(self) -> dict[tuple[str, str, str], list[range]]:
         """The replications that are stored for each (table, cell, view)."""
-        held = defaultdict(list)
+        found = defaultdict(list)
         for name in self.part_names():
             with opened(self.path / name) as file:
                 for piece in pieces_of(file):
-                    held[piece[:3]].append(range(piece.start, piece.stop))
-        return held
+                    found[piece[:3]].append((piece.start, piece.stop, name))
+        for spans in found.values():
+            for (_, stop, first), (start, _, second) in pairwise(sorted(spans)):
+                if start < stop:
+                    raise InputError(
+                        f"{self.path}: {second} repeats replications of {first}, so they would "
+                        "count twice: move one away, then sweep again"
+                    )
+        return {key: [range(*span[:2]) for span in spans] for key, spans in found.items()}
+
+    def table_sizes(self) -> dict[str, int]:
+        """The bytes of each derived table, to notice one that has been edited or cut short."""
+        paths = {table: self.path / f"{table}.parquet" for table in TABLES}
+        return {table: path.stat().st_size for table, path in paths.items() if path.exists()}
 
     def free_bytes(self) -> int:
         return shutil.disk_usage(

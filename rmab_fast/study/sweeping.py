@@ -10,14 +10,14 @@ from rmab_fast.errors import InputError
 from rmab_fast.model.spec import Count, validated
 from rmab_fast.simulation import default_checkpoints
 from rmab_fast.study.cell import Cell, shared_digest
-from rmab_fast.study.derived import TABLES, Derived
+from rmab_fast.study.derived import Derived
 from rmab_fast.study.filling import fill
 from rmab_fast.study.forecast import Forecast, check_room, try_out
 from rmab_fast.study.grid import Study
 from rmab_fast.study.run import Run
 from rmab_fast.study.runners import runner
 from rmab_fast.study.schedule import Held
-from rmab_fast.study.store import Store, provenance, write_parquet
+from rmab_fast.study.store import TABLES, Store, provenance, write_parquet
 from rmab_fast.study.tallies import Totals
 
 StudyLike = Study | Mapping[str, Any] | str | PathLike[str]
@@ -63,6 +63,7 @@ def sweep(
                     write_parquet(file, derived.chunks(table))
             manifest["studies"][study.name] |= {"finished": True, "imprecise": imprecise}
             manifest |= {"latest": fingerprint, "parts": store.part_names()}
+            manifest["tables"] = store.table_sizes()
             store.save(manifest)
     progress(1.0)
     return Run(store, manifest)
@@ -76,8 +77,7 @@ def dry_run(study: StudyLike, out: str | PathLike[str] | None = None) -> Forecas
 
 
 def _intact(store: Store, manifest: dict[str, Any]) -> bool:
-    tables = all((store.path / f"{name}.parquet").exists() for name in TABLES)
-    return tables and manifest["parts"] == store.part_names()
+    return manifest.get("tables") == store.table_sizes() and manifest["parts"] == store.part_names()
 
 
 def _enter(manifest: dict[str, Any], name: str, cells: list[Cell], held: Held) -> None:
