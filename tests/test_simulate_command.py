@@ -191,3 +191,15 @@ def test_a_score_is_found_in_the_current_folder(tmp_path, monkeypatch):
     (tmp_path / "my_scores.py").write_text("def bold(mean, n):\n    return mean + 1 / n\n")
     monkeypatch.chdir(tmp_path)
     assert spelled("--policy", "custom:my_scores:bold,c=2", Policy).score.name == "bold"
+    assert spelled("--policy", "custom:my_scores.py:bold", Policy).score.name == "bold"
+
+
+@pytest.mark.parametrize("score", ["scores", ":moss", "../scores:moss"])
+def test_a_misspelled_score_shows_the_form(score):
+    with pytest.raises(rf.InputError, match="as in 'scores:moss'"):
+        spelled("--policy", f"custom:{score}", Policy)
+
+
+def test_a_value_from_one_replication_does_not_look_exact():
+    assert str(Estimate(0.25, float("nan"))) == "0.25 ± ?"
+    assert str(Estimate(0.25, 0.0)) == "0.25"

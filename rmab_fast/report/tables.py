@@ -25,8 +25,10 @@ class Estimate(NamedTuple):
 
     def __str__(self) -> str:
         value, error = self
-        if value is None or not math.isfinite(value) or not error or not math.isfinite(error):
+        if value is None or not math.isfinite(value) or not error:
             return text_of(value)
+        if not math.isfinite(error):
+            return f"{text_of(value)} ± ?"
         decimals = 1 - math.floor(math.log10(float(f"{error:.2g}")))
         if decimals > 9 or abs(value) >= 1e15:
             return f"{value:.4g} ± {error:.2g}"

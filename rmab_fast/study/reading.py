@@ -38,8 +38,10 @@ def with_functions(value: Any, folder: Path, key: str = "") -> Any:
         return [with_functions(item, folder, key) for item in value]
     if isinstance(value, str) and canonical(key) == "score":
         module, _, name = value.partition(":")
-        source = folder.joinpath(*module.split(".")[:-1], f"{module.rpartition('.')[2]}.py")
-        if module.replace(".", "_").isidentifier() and source.is_file():
+        steps = module.removesuffix(".py").split(".")
+        if not all(word.isidentifier() for word in (*steps, name)):
+            raise InputError(f"score = {value!r}: should be 'module:function', as in 'scores:moss'")
+        if (source := folder.joinpath(*steps).with_suffix(".py")).is_file():
             return _function(source, name, folder)
     return value
 
