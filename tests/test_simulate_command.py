@@ -198,8 +198,3 @@ def test_a_score_is_found_in_the_current_folder(tmp_path, monkeypatch):
 def test_a_misspelled_score_shows_the_form(score):
     with pytest.raises(rf.InputError, match="as in 'scores:moss'"):
         spelled("--policy", f"custom:{score}", Policy)
-
-
-def test_a_value_from_one_replication_does_not_look_exact():
-    assert str(Estimate(0.25, float("nan"))) == "0.25 ± ?"
-    assert str(Estimate(0.25, 0.0)) == "0.25"

@@ -17,7 +17,7 @@ from rmab_fast.report.tables import Estimate, Table
         (-0.00001, 0.02, "0.000 ± 0.020"),
         (2e-12, 1e-13, "2e-12 ± 1e-13"),
         (1.0, 0.0, "1"),
-        (0.25, math.nan, "0.25"),
+        (0.25, math.nan, "0.25 ± ?"),
         (math.inf, math.nan, "inf"),
         (math.nan, math.nan, "-"),
         (None, None, "-"),
