@@ -75,3 +75,12 @@ def test_the_plot_has_a_curve_for_each_design_even_if_unreachable(tmp_path):
 def test_a_bad_plan_is_refused_before_simulating(tmp_path, line, message):
     with pytest.raises(rf.InputError, match=message):
         planner(tmp_path, STUDY + line)
+
+
+@pytest.mark.parametrize(
+    ("method", "message"),
+    [("cmle", "GumbelNoise"), ("batched_ols", "needs batches"), ("bootstrap", "cannot decide")],
+)
+def test_a_method_that_cannot_decide_is_refused_before_any_search(tmp_path, method, message):
+    with pytest.raises(rf.InputError, match=message):
+        planner(tmp_path, f'methods = ["welch", "{method}"]' + STUDY)

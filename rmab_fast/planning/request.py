@@ -22,6 +22,7 @@ from rmab_fast.planning.final_test import FinalTest
 from rmab_fast.planning.nulls import default_nulls
 from rmab_fast.planning.power import PowerCurve
 from rmab_fast.planning.search import probit
+from rmab_fast.planning.trials import Trials, at_horizon
 
 _PATIENCE = 100  # the default search gives up at this multiple of the normal approximation
 _LONGEST = 10**7  # by default
@@ -133,6 +134,9 @@ class Request:
         count = enough_replications(replications, claim.alpha)
         if count * (1 - power) < 5:
             raise InputError(f"power = {power}: needs at least {5 / (1 - power):,.0f} replications")
+        if claim.method and not criterion.reads_statistics:  # it objects only once it sees data
+            brief = at_horizon(design, min(design.horizon, 10 * len(arms)))
+            criterion.positives(Trials(1, seed).play(arms, brief), 0.5 if calibrate else None)
         curve = PowerCurve(arms, design, nulls, criterion, calibrate)
         return cls(curve, power, guess, max_horizon, count, seed)
 
