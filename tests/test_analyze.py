@@ -184,3 +184,31 @@ def test_the_command(rmab, tmp_path):
     assert saved == expected.table.to_pylist()
     refused = rmab(*start.split(), "--out", "log.csv")
     assert (refused.returncode, (tmp_path / "log.csv").read_text()) == (2, text)
+
+
+def test_holm_adjusts_each_methods_contrasts(tmp_path):
+    log = simulated(rf.Design(rf.RoundRobin(), horizon=200))
+    plain, adjusted = (
+        rf.analyze(log, methods="pooled_t", null=0.1, arm_null=1, correction=correction)
+        for correction in ("none", "holm")
+    )
+    before, after = (np.array(found.table["p_value"]) for found in (plain, adjusted))
+    assert np.array_equal(before[2:5], after[2:5])  # the arms' own tests
+    for family in slice(0, 2), slice(5, 7):
+        low, high = sorted(before[family])
+        assert sorted(after[family]) == pytest.approx([2 * low, max(2 * low, high)])
+    assert "Holm" in str(adjusted)
+    assert "Holm" not in str(plain)
+
+
+def test_natural_spellings_of_arguments():
+    log = simulated(FILLING)
+    alone, listed = (rf.analyze(log, contrasts=c) for c in [("new", "old"), [("new", "old")]])
+    assert alone.table == listed.table
+    with pytest.raises(rf.InputError, match="Did you mean 'methods'"):
+        rf.analyze(log, method="sequence")
+
+
+def test_only_naive_is_said_to_be_for_comparison():
+    lines = str(rf.analyze(simulated(FILLING), methods=["naive", "sequence"])).splitlines()
+    assert [line.split()[0] for line in lines if "for comparison" in line] == ["naive"]

@@ -166,6 +166,7 @@ def test_what_became_of_the_rows_is_told(read):
         ('arm,reward,note\nA,1,x\nA,1,"y\nB,0,z\n', "row 3: a quotation mark"),
         ("arm,reward\nA,1\nB,1\nTotal,2\n", "row 4.*totals"),
         ("arm,reward\nA,1\na,0\n", "'A' and 'a' may be one arm or two"),
+        ("arm,reward\n0.5,1\n0.50,0\n", "'0.5' and '0.50' may be one arm or two"),
         ('arm,reward\nA,12\nB,"1,234"\n', "row 3.*--decimal"),
         ("arm;reward\nA;12\nB;1.234\n", "row 3.*--decimal"),
         ("arm;reward\nA;1,5\nB;2.5\n", "row 3.*decimal mark"),
@@ -200,3 +201,9 @@ def test_shuffled_text_comes_back_exactly(rows, random):
     random.shuffle(cells)
     log = rf.read_log(dict(zip(("t", "arm", "reward"), zip(*cells, strict=True), strict=True)))
     assert [(log.names[k], x) for k, x in zip(log.arm, log.reward, strict=True)] == rows
+
+
+def test_listed_arms_decide_whether_equal_numbers_are_one_arm(read):
+    text = "arm,reward\n1.1,1\n1.10,0\n2,1\n"
+    assert read(text, arms=["1.1", "2"]).arm.tolist() == [0, 0, 1]
+    assert read(text, arms=["1.1", "1.10", "2"]).arm.tolist() == [0, 1, 2]

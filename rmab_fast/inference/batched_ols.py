@@ -9,8 +9,8 @@ from rmab_fast.inference.t_tests import Normal
 from rmab_fast.model.spec import Positive
 
 _WHY = (
-    "it needs both arms in every batch, and there outcomes that vary (or a given sd). A floor on "
-    "the allocation probabilities, or larger batches, would provide them"
+    "in some batch an arm has no outcome, or the outcomes do not vary and no sd was given. It "
+    "needs both arms in every batch, which larger batches or a higher floor would provide"
 )
 
 

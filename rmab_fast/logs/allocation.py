@@ -100,7 +100,7 @@ def allocate(
     if setting.seed is None and isinstance(setting.design.randomizer, PrivateCounter):
         raise InputError("PrivateCounter needs a seed that is kept secret, as it decides the noise")
     named = isinstance(log, Log) and (bool(log.names) or getattr(log.propensities, "ndim", 0) == 2)
-    log = as_log(log, setting.arms, reading)
+    log = as_log(log, setting.arms, reading, allocate)
     if setting.arms is None and not _shows_all_arms(log, named):
         raise InputError("the log may not show every arm yet: name them with --arms, or arms=")
     family = setting.family or setting.policy_family or ("gaussian" if setting.sd else None)

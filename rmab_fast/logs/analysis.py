@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import groupby
+from operator import itemgetter
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +15,7 @@ from rmab_fast.errors import InputError
 from rmab_fast.inference.fitted import Rerunning
 from rmab_fast.inference.logged import Logged, Outcomes
 from rmab_fast.inference.method import Answer, Method, Question, Target
+from rmab_fast.inference.multiplicity import Contrasts, Correction, holm
 from rmab_fast.inference.replay import Replay
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.inference.t_tests import Naive
@@ -48,6 +51,7 @@ class Findings:
     rounds: int
     alpha: float
     alternative: str
+    correction: str
     null: float
     arm_null: float | None
     seed: int
@@ -73,7 +77,8 @@ class Findings:
         return describe_findings(self)
 
 
-def _evidence(log: Log, setting: Setting) -> tuple[Logged, list[str]]:
+def evidence(log: Log, setting: Setting) -> tuple[Logged, list[str]]:
+    """The log as methods read it, checked against any design, and notes on its rows."""
     notes = list(getattr(log, "notes", ()))
     outcomes = Outcomes.of(log)
     if not outcomes.n.any():
@@ -120,6 +125,15 @@ def _row(data: Logged, target: Target, answer: Answer, null: float | None) -> di
     return row
 
 
+def _adjust(rows: list[dict[str, Any]]) -> None:
+    """Put Holm's p-values in place of those of each method's contrasts."""
+    for _, own in groupby(rows, itemgetter("method")):
+        family = [row for row in own if "versus" in row]
+        adjusted = holm(np.array([row.get("p_value", np.nan) for row in family]))
+        for row, p in zip(family, adjusted, strict=True):
+            row |= {"p_value": p} if "p_value" in row else {}
+
+
 def _answers(
     method: Method, data: Logged, question: Question, named: bool
 ) -> Mapping[Target, Answer]:
@@ -147,6 +161,7 @@ def analyze(
     alpha: float = 0.05,
     alternative: Any = "two-sided",
     contrasts: Any = None,
+    correction: Any = "none",
     null: float = 0.0,
     arm_null: float | None = None,
     sd: Any = None,
@@ -160,18 +175,21 @@ def analyze(
 
     The default method is `replay` if there is a `design` (a `Design`, or the path of its TOML
     file), and otherwise `sequence`. `contrasts` are pairs of arms, by default each arm minus the
-    first. They are tested against `null`, and arms against `arm_null` if that is given. `sd` is
-    the rewards' known sd, or "equal". Unless a `family` is given, rewards that are all 0 or 1 are
+    first. They are tested against `null`, and arms against `arm_null` if that is given.
+    `correction="holm"` adjusts each method's p-values of contrasts as one family. `sd` is the
+    rewards' known sd, or "equal". Unless a `family` is given, rewards that are all 0 or 1 are
     Bernoulli and others Gaussian. `arms` and any other arguments are as in `read_log`.
     """
     setting = Setting.of(design, arms=arms, family=family, sd=sd, seed=seed)
     null, arm_null = validated("null", null, Real), validated("arm_null", arm_null, Real | None)
-    data, notes = _evidence(as_log(log, setting.arms, reading), setting)
+    contrasts = validated("contrasts", contrasts, Contrasts | None)
+    correction = validated("correction", correction, Correction)
+    data, notes = evidence(as_log(log, setting.arms, reading, analyze), setting)
     pairs: Any = [(k, 0) for k in range(1, len(data.arms))] if contrasts is None else contrasts
     methods = methods or ("replay" if data.design else "sequence")
     analysis = Analysis(methods, alpha, alternative, pairs)
     question = analysis.question(data.arms)._replace(each_arm=True)
-    chosen = [_with_sd(method, setting.sd) for method in analysis.methods]
+    chosen = [_with_sd(method, setting.sd) for method in analysis.methods if method != Naive()]
     answers = {m: _answers(m, data, question, contrasts is not None) for m in chosen}
     answers[Naive()] = Naive().answer(data, question)
     cells = [(m, target, answer) for m in answers for target, answer in answers[m].items()]
@@ -181,6 +199,8 @@ def analyze(
         rows.append({"method": method.label} | _row(data, target, answer, tested))
         if progress:
             progress(min(len(rows) / max(len(cells) - len(answers[Naive()]), 1), 1.0))
+    if correction == "holm":
+        _adjust(rows)
     return Findings(
         pa.Table.from_pylist(rows, FINDINGS),
         {method.label: method.assumptions(data) for method in answers},
@@ -188,6 +208,7 @@ def analyze(
         int(data.pulls.sum()),
         question.alpha,
         question.alternative,
+        correction,
         null,
         arm_null,
         data.seed,

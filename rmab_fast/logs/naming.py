@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
@@ -31,10 +32,11 @@ def _plain(text: str) -> str:
     return text.removesuffix(".0") if re.fullmatch(r"\d+\.0", text) else text
 
 
-def _folded(text: str) -> str:
+def _folded(text: str) -> str | Fraction:
     """What is left of a name when slips of typing are taken out."""
     words = unicodedata.normalize("NFKC", _plain(text)).casefold().split()
-    return "".join(filter(str.isprintable, " ".join(words))).rstrip(".,;:")
+    text = "".join(filter(str.isprintable, " ".join(words))).rstrip(".,;:")
+    return Fraction(text) if len(text) < 100 and _NUMBER.fullmatch(text) else text
 
 
 def index_of(text: str, names: tuple[str, ...]) -> int:
@@ -53,7 +55,7 @@ def order_of(
         if len(set(given)) < len(given):
             raise InputError(f"arms = {given}: should all differ")
         return given
-    spelled: dict[str, str] = {}
+    spelled: dict[str | Fraction, str] = {}
     for name in map(_plain, found):
         if (other := spelled.setdefault(_folded(name), name)) != name:
             raise InputError(

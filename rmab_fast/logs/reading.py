@@ -2,7 +2,9 @@
 
 import csv
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from inspect import getfullargspec
 from os import PathLike
 from typing import Any, Literal
 
@@ -162,10 +164,10 @@ def read_log(
             raise InputError(repr(str(error))[1:-1][:300]) from None
 
 
-def as_log(log: Any, arms: Any, reading: dict[str, Any]) -> Log:
-    """A log from whatever a verb was given, with `arms` for its arms, in their order."""
+def as_log(log: Any, arms: Any, reading: dict[str, Any], verb: Callable[..., Any]) -> Log:
+    """A log from whatever `verb` was given, with `arms` for its arms, in their order."""
     for name in reading.keys() - _READING:
-        raise unknown("argument", name, _READING)
+        raise unknown("argument", name, {*_READING, *getfullargspec(verb).kwonlyargs})
     if not isinstance(log, Log):
         return read_log({"arm": [], "reward": []} if log is None else log, arms=arms, **reading)
     if reading:

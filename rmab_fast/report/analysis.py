@@ -93,6 +93,8 @@ def describe_findings(findings: Findings) -> str:
         else f" Tests are one-sided: {findings.alternative}."
     )
     top = [f"{findings.rounds:,} outcomes.{sided}", *findings.notes]
+    if findings.correction == "holm":
+        top.append("The contrasts' p-values have Holm's correction; the intervals do not.")
     parts = zip(
         ("arm", "contrast"), _by_target(findings), (findings.arm_null, findings.null), strict=True
     )

@@ -25,6 +25,9 @@ def command(
             help="B,A for B minus A; repeat it for more. By default each arm minus the first."
         ),
     ] = None,
+    correction: Annotated[
+        str, typer.Option(help="none, or holm to adjust the contrasts' p-values.")
+    ] = "none",
     alpha: Annotated[float, typer.Option(help="One minus the intervals' level.")] = 0.05,
     alternative: Annotated[str, typer.Option(help="two-sided, greater or less.")] = "two-sided",
     null: Annotated[
@@ -67,6 +70,7 @@ def command(
             alpha=alpha,
             alternative=alternative,
             contrasts=list(map(options.split, contrast)) if contrast else None,
+            correction=correction,
             null=null,
             arm_null=arm_null,
             progress=report,
