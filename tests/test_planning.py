@@ -322,3 +322,44 @@ def test_the_stated_error_of_a_calibration_is_its_spread_over_seeds():
     levels = 2 * stats.t.sf([rule.critical_value for rule in rules], 98)
     assert levels.std(ddof=1) == pytest.approx(rules[0].mcse, rel=4 / math.sqrt(2 * 59))
     assert f"± {rules[0].mcse:.2g};" in str(rules[0])
+
+
+class TestDecide:
+    ARMS = rf.Gaussian([0, 0.2, 0.6], names=["control", "low", "high"])
+    DESIGN = rf.Design(rf.Thompson(), rf.WaterFilling(), horizon=90)
+
+    @pytest.fixture
+    def rule(self):
+        pairs = [("low", "control"), ("high", "control")]
+        null = self.ARMS.replace(means=[0, 0, 0])
+        return rf.calibrate(null, self.DESIGN, seed=1, alternative="greater", contrasts=pairs)
+
+    def test_it_applies_the_critical_value_to_each_contrast(self, rule):
+        result = rf.simulate(self.ARMS, self.DESIGN, replications=20, seed=2)
+        expected = np.column_stack([welch_t(result, arm, 0) for arm in (1, 2)])
+        assert 0 < (expected > rule.critical_value).mean() < 1
+        for r, t in enumerate(expected):
+            log = result.log(r)
+            order = [2, 0, 1, *range(3, len(log))]  # the names decide, not who came first
+            table = {"arm": np.array(log.names)[log.arm[order]], "reward": log.reward[order]}
+            found = rule.decide(table).to_pydict()
+            assert (found["arm"], found["versus"]) == (["low", "high"], ["control"] * 2)
+            assert found["statistic"] == pytest.approx(t, nan_ok=True)
+            assert found["rejected"] == list(t > rule.critical_value)
+
+    def test_an_uncalibrated_rule_reads_p_values(self):
+        size = rf.sample_size(APART, TURNS, seed=1, calibrate=False, replications=1000)
+        log = rf.simulate(APART, size.design, replications=1, seed=2).log(0)
+        p = stats.ttest_ind(log.reward[log.arm == 0], log.reward[log.arm == 1], equal_var=False)[1]
+        (row,) = size.calibration.decide(log).to_pylist()
+        assert (row["p_value"], row["rejected"]) == (pytest.approx(p), p <= 0.05)
+
+    def test_it_refuses_what_the_rule_does_not_cover(self, rule):
+        log = rf.simulate(self.ARMS, self.DESIGN, replications=1, seed=2).log(0)
+        gap = np.where(np.arange(90) == 40, np.nan, log.reward)
+        for arm, reward in (log.arm[:60], log.reward[:60]), (log.arm, gap):
+            with pytest.raises(rf.InputError, match="finished trial"):
+                rule.decide(rf.Log(arm, reward, names=log.names))
+        stopping = rf.calibrate(EQUAL, TURNS.replace(stop=rf.GapStop(1)), seed=1, replications=400)
+        with pytest.raises(rf.InputError, match="allocate"):
+            stopping.decide(log)

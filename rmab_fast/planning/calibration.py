@@ -6,9 +6,13 @@ from dataclasses import dataclass, field
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
 from rmab_fast.errors import InputError
+from rmab_fast.logs.analysis import evidence
+from rmab_fast.logs.reading import as_log
+from rmab_fast.logs.setting import Setting
 from rmab_fast.model.arms import Arms, RewardTable
 from rmab_fast.model.design import Design
 from rmab_fast.model.spec import Count, Seed, validated
@@ -65,7 +69,7 @@ class Calibration:
     seed: int
     _criterion: Criterion
     _scenarios: tuple[Arms, ...]
-    _labels: tuple[str, ...]
+    _arms: Arms
     nulls: tuple[Rates, ...] = field(init=False)
 
     def __post_init__(self) -> None:
@@ -91,7 +95,7 @@ class Calibration:
         """The arms that a test of the default contrast leaves out."""
         test = self._criterion
         default = isinstance(test, FinalTest) and test.claim.contrasts is None
-        return list(self._labels[2:]) if default else []
+        return list(self._arms.labels[2:]) if default else []
 
     @property
     def confirmed(self) -> bool:
@@ -101,7 +105,7 @@ class Calibration:
     def check(self, arms: Arms) -> Rates:
         """The same design and rule on any arms, such as ones that drift."""
         arms, criterion = validated("arms", arms, Arms), self._criterion
-        check_scenario(arms, self.design, len(self._labels))
+        check_scenario(arms, self.design, len(self._arms))
         data = Trials(self.replications, self.seed, self.replications).play(arms, self.design)
         wrong, right = criterion.positives(data, self.threshold)
         means = planned_means(arms, self.design.horizon)
@@ -112,6 +116,30 @@ class Calibration:
             Measured.of(pseudo_regrets(data)),
             Measured.of(data.stopping_time),
         )
+
+    def decide(self, log: Any, *, arms: Any = None, **reading: Any) -> pa.Table:
+        """The planned test of a finished trial's log: a row for each contrast, `rejected` or not.
+
+        `arms` are the log's names in the planned order, by default the planned names. They and
+        any other arguments are as in `read_log`.
+        """
+        if not isinstance(self._criterion, FinalTest):
+            raise InputError(
+                f"{self.rule}, and that decides the trial: allocate(log, rule.design) tells when"
+            )
+        given = self._arms if arms is None else arms
+        setting = Setting.of(self.design, arms=given, family=self._arms.family, seed=self.seed)
+        whole = as_log(log, setting.arms, reading, self.decide)
+        if whole.arms != len(self._arms):
+            raise InputError(f"arms = {arms}: should be the {len(self._arms)} that were planned")
+        data, _ = evidence(whole, setting)
+        if data.end < self.design.horizon or np.isnan(whole.reward).any():
+            raise InputError(
+                f"the rule holds for a finished trial with horizon {self.design.horizon:,} and no "
+                f"missing outcome, and this log has {data.pulls.sum():,} outcomes. To look "
+                "sooner, use analyze(log, methods='sequence')"
+            )
+        return self._criterion.decide(data, self.threshold)
 
     def __repr__(self) -> str:
         return f"<Calibration: {self.rule}>"
@@ -172,7 +200,7 @@ def confirm(
     criterion: Criterion,
     design: Design,
     nulls: Sequence[Arms],
-    labels: Sequence[str],
+    arms: Arms,
     trials: Trials,
     threshold: Threshold | None,
 ) -> Calibration:
@@ -184,19 +212,19 @@ def confirm(
             f"{criterion.alpha} at horizon {design.horizon:,}"
             + (": an arm also wins when the others are dropped, so lower `drop`" if drops else "")
         )
-    check_nulls(nulls, design, criterion, len(labels))  # under drift, that depends on the horizon
+    check_nulls(nulls, design, criterion, len(arms))  # under drift, that depends on the horizon
     value = threshold.value if threshold else None
     return Calibration(
         criterion.applied(design, value),
         criterion.setting,
         value,
-        criterion.describe(labels, value),
+        criterion.describe(arms.labels, value),
         criterion.alpha,
         trials.replications,
         trials.seed,
         criterion,
         tuple(nulls),
-        tuple(labels),
+        arms,
     )
 
 
@@ -204,7 +232,7 @@ def settle(
     criterion: Criterion,
     design: Design,
     nulls: Sequence[Arms],
-    labels: Sequence[str],
+    arms: Arms,
     trials: Trials,
     calibrated: bool = True,
 ) -> Calibration:
@@ -212,7 +240,7 @@ def settle(
     if calibrated and criterion.changes_trial:
         criterion.threshold(trials.pilot(criterion.alpha), nulls, design)  # for a close start
     threshold = criterion.threshold(trials, nulls, design) if calibrated else None
-    return confirm(criterion, design, nulls, labels, trials, threshold)
+    return confirm(criterion, design, nulls, arms, trials, threshold)
 
 
 def calibrate(
@@ -238,4 +266,4 @@ def calibrate(
     criterion = criterion_of(claim, first, design)
     check_nulls(scenarios, design, criterion, len(first))
     trials = Trials(enough_replications(replications, claim.alpha), validated("seed", seed, Seed))
-    return settle(criterion, design, scenarios, first.labels, trials)
+    return settle(criterion, design, scenarios, first, trials)

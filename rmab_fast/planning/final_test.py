@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from rmab_fast.engine.replications import Replications
 from rmab_fast.errors import InputError
-from rmab_fast.inference.method import Flags, Question, Target, Vector
+from rmab_fast.inference.method import Evidence, Flags, Question, Target, Vector
 from rmab_fast.inference.multiplicity import Correction, corrected, true_nulls
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.inference.t_tests import PublishedT, TTest, Welch
@@ -44,7 +45,7 @@ class FinalTest(Criterion):
         holds = true_nulls(self.question, means)
         return [pair for pair, null in zip(self.question.contrasts, holds, strict=True) if not null]
 
-    def _each(self, data: Replications, ask: str, correction: Correction = "none") -> Any:
+    def _each(self, data: Evidence, ask: str, correction: Correction = "none") -> Any:
         """Contrasts × replications of one of the answers' methods, at a difference of zero."""
         answers: Any = corrected(self.method.answer(data, self.question), self.question, correction)
         rows = [
@@ -58,15 +59,32 @@ class FinalTest(Criterion):
             )
         return np.array(rows)
 
-    def _evidence(self, data: Replications) -> Vector:
+    def _evidence(self, data: Evidence) -> Vector:
         """Larger speaks against the null; NaN where the test is undefined."""
         return self._sign * self._each(data, "statistic" if self.reads_statistics else "p_value")
 
-    def positives(self, data: Replications, threshold: float | None) -> tuple[Flags, Flags]:
+    def _rejected(self, data: Evidence, threshold: float | None) -> Any:
         if threshold is None:
-            rejected = self._each(data, "rejects", self.claim.correction)
-        else:
-            rejected = self._evidence(data) > self._sign * threshold
+            return self._each(data, "rejects", self.claim.correction)
+        return self._evidence(data) > self._sign * threshold
+
+    def decide(self, data: Evidence, threshold: float | None) -> pa.Table:
+        """Each contrast of one trial, with the number that the rule reads and its decision."""
+        if reason := self.method.objection(data):
+            raise InputError(f"{self.method.kind} cannot analyse this log: {reason}")
+        read = "statistic" if self.reads_statistics and threshold is not None else "p_value"
+        labels, pairs = np.array(data.arms.labels), np.array(self.question.contrasts)
+        return pa.table(
+            {
+                "arm": labels[pairs[:, 0]],
+                "versus": labels[pairs[:, 1]],
+                read: self._each(data, read, self.claim.correction)[:, 0],
+                "rejected": self._rejected(data, threshold)[:, 0],
+            }
+        )
+
+    def positives(self, data: Replications, threshold: float | None) -> tuple[Flags, Flags]:
+        rejected = self._rejected(data, threshold)
         holds = true_nulls(self.question, data.truth())
         found = (rejected & ~holds).any(axis=0)
         if self.claim.require == "all":

@@ -125,7 +125,7 @@ class Planner:
                     curve.criterion,
                     at_horizon(curve.design, horizon),
                     curve.nulls,
-                    curve.arms.labels,
+                    curve.arms,
                     trials,
                     curve.calibrated,
                 )

@@ -138,7 +138,7 @@ def _answer(request: Request, equal: SampleSize | None = None) -> SampleSize:
         request.seed,
     )
     design = at_horizon(curve.design, point.horizon)
-    rule = confirm(criterion, design, curve.nulls, curve.arms.labels, trials, point.threshold)
+    rule = confirm(criterion, design, curve.nulls, curve.arms, trials, point.threshold)
     horizon, rates = point.horizon if reached else None, rule.check(curve.arms)
     return SampleSize(horizon, point.horizon * spread, request.power, rule, rates, curve, equal)
 
