@@ -212,3 +212,12 @@ def test_natural_spellings_of_arguments():
 def test_only_naive_is_said_to_be_for_comparison():
     lines = str(rf.analyze(simulated(FILLING), methods=["naive", "sequence"])).splitlines()
     assert [line.split()[0] for line in lines if "for comparison" in line] == ["naive"]
+
+
+def test_a_number_that_is_both_a_name_and_an_index_is_refused():
+    log = {"arm": [1, 2, 3] * 2, "reward": [1, 0, 1, 0, 1, 1]}
+    with pytest.raises(rf.InputError, match="named '2', or the one at index 2"):
+        rf.analyze(log, contrasts=[(2, 1)])
+    for pair in ("3", "1"), (3, 0):
+        row = rf.analyze(log, contrasts=[pair]).table.to_pylist()[-1]
+        assert (row["arm"], row["versus"]) == ("3", "1")
