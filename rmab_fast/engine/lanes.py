@@ -5,6 +5,7 @@ from numba import types
 
 from rmab_fast.engine.record import record_stop
 from rmab_fast.engine.scoring import pick_highest
+from rmab_fast.model.coin import set_chances
 from rmab_fast.native.routine import inline, routine
 from rmab_fast.native.state import Block, arms_of, run_stage, signature, stage, view
 from rmab_fast.random.streams import forget_words
@@ -12,12 +13,15 @@ from rmab_fast.random.streams import forget_words
 _stopping_time, _chosen, _decision = map(view, ("stopping_time", "chosen", "decision"))
 _dropped, _peak = view("dropped"), view("peak")
 FIRST_REVIEW, _LONGEST_STRETCH = 128, 1 << 16
+_COIN_COST = 120  # of a coin for a lane alone, where a lock-step round costs 10 + K
 
 
 @routine(signature())
 def sort_out(block: Block) -> None:
     """Send off alone the lanes whose streaks were long enough, since the last review, to pay."""
     rounds, leaving = block.t - block.last_review, block.spare
+    set_chances(block, 2 * block.t)
+    coins = (block.randomize + block.explore) * _COIN_COST / (10 + len(arms_of(block)))
     for lane in range(block.live):
         leaving[lane] = 0.0
     for arm in arms_of(block):
@@ -25,7 +29,7 @@ def sort_out(block: Block) -> None:
             leaving[lane] = max(leaving[lane], arm.pulls[lane] - arm.reviewed[lane])
             arm.reviewed[lane] = arm.pulls[lane]
     for lane in range(block.live):
-        leaving[lane] = (rounds - leaving[lane]) * block.skip_cost < rounds
+        leaving[lane] = (rounds - leaving[lane]) * block.skip_cost < rounds * (1 - coins)
     block.racing = block.alone = _move_to_end(block)
     block.last_review = block.t
     block.review = min(block.t + min(block.t, _LONGEST_STRETCH), block.last_round)

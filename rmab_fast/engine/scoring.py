@@ -8,15 +8,15 @@ import numpy as np
 from rmab_fast.model.coin import pick_any_arm
 from rmab_fast.model.policies import Rule
 from rmab_fast.model.randomizers import Hooks
-from rmab_fast.native.routine import Routine, routine
-from rmab_fast.native.state import NOISE, STAGE, Block, arms_of, parameters, run_stage, stage, view
+from rmab_fast.native.routine import Routine, inline, routine
+from rmab_fast.native.state import STAGE, Block, arms_of, parameters, run_stage, stage, view
 from rmab_fast.random.streams import TIE, lane_words
 from rmab_fast.random.variates import uniform
 
 _scores = view("scores")
 
 
-@routine(NOISE)
+@inline
 def _no_noise(block: Block, lo: int, hi: int, k: int, position: int) -> None:
     """For a deterministic score."""
 
