@@ -28,7 +28,7 @@ _MODULES = {
     "inference.bootstrap": "Bootstrap",
     "inference.cmle": "cmle Cmle",
     "logs": "read_log analyze allocate",
-    "study": "Study sweep load",
+    "study": "Study sweep dry_run load",
     "report.run_plots": "plot_bias plot_regret plot_metric plot_frontier",
     "report.page": "write_report",
     "planning.matching": "match_regret",

@@ -5,14 +5,22 @@ from os import PathLike
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
-from pydantic import Field
+from pydantic import BeforeValidator
 
 from rmab_fast.engine.replications import Replications
 from rmab_fast.engine.run import Arrays, Progress
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
-from rmab_fast.model.spec import MAX_REPLICATIONS, Count, Index, Round, Seed, validated
+from rmab_fast.model.spec import (
+    MAX_REPLICATIONS,
+    Count,
+    Index,
+    ReplicationCount,
+    Round,
+    Seed,
+    validated,
+)
 from rmab_fast.native.state import ARRAYS
 
 if TYPE_CHECKING:
@@ -21,8 +29,7 @@ if TYPE_CHECKING:
 
 _CURVE_POINTS = 24
 _CHUNK_ENTRIES = 1 << 21
-_Replications = Annotated[Count, Field(le=MAX_REPLICATIONS)]
-_Checkpoints = tuple[Round, ...]
+_Checkpoints = Annotated[tuple[Round, ...], BeforeValidator(lambda v: v if np.iterable(v) else [v])]
 
 
 def default_checkpoints(arms: int, horizon: int) -> tuple[int, ...]:
@@ -49,7 +56,13 @@ class Result(Replications):
         """Each metric with its Monte Carlo standard error; see `Analysis` for the arguments."""
         from rmab_fast.inference.summary import Analysis
 
-        return Analysis(methods, alpha, alternative, contrasts, **options).summary(self)
+        asked = {
+            "methods": methods,
+            "alpha": alpha,
+            "alternative": alternative,
+            "contrasts": contrasts,
+        }
+        return Analysis.from_dict(asked | options).summary(self)
 
     def curves(self) -> "pa.Table":
         """Bias, pulls and regret at the checkpoints.
@@ -84,6 +97,9 @@ class Result(Replications):
 
     def __repr__(self) -> str:
         return f"<Result: {len(self):,} replications of {self.design!r} on {self.arms!r}>"
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))  # what a notebook shows
 
     def __str__(self) -> str:
         from rmab_fast.report.tables import describe_result
@@ -127,7 +143,7 @@ def simulate(
     """
     arms = validated("arms", arms, Arms)
     design = validated("design", design, Design).resolve(arms.known)
-    replications = validated("replications", replications, _Replications)
+    replications = validated("replications", replications, ReplicationCount)
     seed, start = validated("seed", seed, Seed), validated("start", start, Index)
     if start + replications > MAX_REPLICATIONS:
         raise InputError(f"start + replications = {start + replications}: should be at most 2^32")
@@ -141,7 +157,7 @@ def simulate(
         seed,
         start,
         checkpoints=rounds,
-        traces=traces or out is not None,
+        traces=validated("traces", traces, bool) or out is not None,
         given=None if out is None else _own_traces(out, (replications, design.horizon)),
         threads=None if threads is None else validated("threads", threads, Count),
         progress=progress,

@@ -1,11 +1,13 @@
 """Bad input is refused with the field, the value and what is valid."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import rmab_fast as rf
 
 ARMS = rf.Gaussian([1, 0])
+NUMBERED = rf.Gaussian([1, 0], names=["1", "2"])
 
 
 def run(arms=ARMS, policy="greedy", randomizer=None, design=None, **options):
@@ -28,7 +30,7 @@ CASES = {
     "less than or equal to 1000000000": lambda: run(design={"horizon": 10**10}),
     "ties = 'last': should be 'random' or 'first'": lambda: run(design={"ties": "last"}),
     "Did you mean 'thompson'": lambda: run(policy="tompson"),
-    r"Design.policy = .*should be one of .*Greedy\(": lambda: run(policy=rf.Greedy),
+    r"Design.policy = .*should be an object, as in Greedy\(\)": lambda: run(policy=rf.Greedy),
     r"Design.randomizer = .*should be one of .*UniformSampling": lambda: run(
         randomizer=rf.Greedy()
     ),
@@ -57,6 +59,11 @@ CASES = {
     "more than the 2 times": lambda: run(rf.RewardTable([[1, 2], [0, 1]])),
     "unknown arm 2": lambda: run().summary(contrasts=[(0, 2)]),
     "Did you mean 'welch'": lambda: run().summary(methods=["welsh"]),
+    "as order matters": lambda: rf.Gaussian({3, 1, 2}),
+    "a table of size, looks": lambda: run(design={"batches": 10}),
+    "traces = 'perhaps'": lambda: run(traces="perhaps"),
+    "Did you mean 'methods'": lambda: run().summary(method="welch"),
+    "1 may be the arm named '1'": lambda: run(NUMBERED).summary(contrasts=[(1, 2)]),
     "alpha = 5": lambda: run().summary(alpha=5),
     "r = 3": lambda: run().log(3),
     r"Log.arm\[1\] = -1": lambda: rf.Log([0, -1], [1, 1]),
@@ -81,3 +88,17 @@ def test_the_result_keeps_the_resolved_design():
     result = run(rf.Gaussian([1, 0], sd=[1, 3]), "thompson", "water_filling")
     assert result.design.policy == rf.Thompson(sd=(1, 3), family="gaussian")
     assert result.design.randomizer.scale == 2
+
+
+def test_numbered_arms_keep_the_default_contrast():
+    assert run(NUMBERED).summary().select(["arm", "versus"]).to_pylist()[-1] == {
+        "arm": 0,
+        "versus": 1,
+    }
+
+
+def test_pilot_data_may_be_a_frame_with_a_column_for_each_arm():
+    frame = pd.DataFrame({"a": [1, 2, 6], "b": [4, 5, None]})
+    assert (
+        rf.Resample(frame) == rf.Resample(frame.to_dict("list")) == rf.Resample([[1, 2, 6], [4, 5]])
+    )

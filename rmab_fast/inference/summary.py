@@ -12,11 +12,11 @@ from rmab_fast.engine.replications import Replications
 from rmab_fast.errors import InputError
 from rmab_fast.inference.method import Alternative, Method, Question, Target
 from rmab_fast.inference.metrics import design_measures, method_measures
-from rmab_fast.inference.multiplicity import Correction
+from rmab_fast.inference.multiplicity import Contrasts, Correction
 from rmab_fast.inference.t_tests import Welch
 from rmab_fast.inference.tally import Key, Measure, Tally, tally_chunks
 from rmab_fast.model.arms import Arms
-from rmab_fast.model.spec import Index, OpenProbability, Spec
+from rmab_fast.model.spec import OpenProbability, Spec
 
 _ESTIMATE = [("estimate", pa.float64()), ("mcse", pa.float64()), ("n", pa.int64())]
 _NAME = [("method", pa.string()), ("metric", pa.string()), ("arm", pa.int32())]
@@ -31,15 +31,6 @@ def _listed(value: Any) -> Any:
     return (value,) if isinstance(value, str | Method) else value
 
 
-def _pairs(value: Any) -> Any:
-    """One pair stands for a list of one."""
-    flat = isinstance(value, list | tuple) and len(value) == 2 and all(map(np.isscalar, value))
-    return (value,) if flat else value
-
-
-_Contrasts = Annotated[tuple[tuple[Index | str, Index | str], ...], BeforeValidator(_pairs)]
-
-
 class Analysis(Spec):
     """Which `methods` to judge on which `contrasts`: pairs of arms, by index or name.
 
@@ -50,12 +41,12 @@ class Analysis(Spec):
     methods: Annotated[tuple[Method, ...], BeforeValidator(_listed)] = (Welch(),)
     alpha: OpenProbability = 0.05
     alternative: Alternative = "two-sided"
-    contrasts: _Contrasts | None = None
+    contrasts: Contrasts | None = None
     correction: Correction = "none"
 
     def question(self, arms: Arms) -> Question:
         """What each method is asked about these arms."""
-        pairs = self.contrasts if self.contrasts is not None else ((0, 1),)[: len(arms) - 1]
+        pairs = (arms.labels[:2],)[: len(arms) - 1] if self.contrasts is None else self.contrasts
         contrasts = tuple(Target(arms.index(arm), arms.index(versus)) for arm, versus in pairs)
         for pair, (arm, versus) in zip(pairs, contrasts, strict=True):
             if arm == versus:

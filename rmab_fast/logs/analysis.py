@@ -1,6 +1,6 @@
 """`analyze`: estimates, intervals and p-values from one log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import groupby
 from operator import itemgetter
@@ -103,24 +103,6 @@ def evidence(log: Log, setting: Setting) -> tuple[Logged, list[str]]:
     return Logged(log, outcomes, arms, design, end, setting.seed or 0), notes
 
 
-def _named_pairs(contrasts: Any, labels: Sequence[str]) -> Any:
-    """The contrasts by name. Logs often number their arms from 1, so a number may be either."""
-
-    def name(arm: int | str) -> str:
-        if isinstance(arm, str) or arm >= len(labels):
-            return str(arm)
-        if str(arm) in labels and labels[arm] != str(arm):
-            raise InputError(
-                f"contrasts: {arm} may be the arm named '{arm}', or the one at index {arm}, which "
-                f"is {labels[arm]!r}: give the names as text"
-            )
-        return labels[arm]
-
-    if contrasts is None:
-        return [(label, labels[0]) for label in labels[1:]]
-    return [tuple(map(name, pair)) for pair in contrasts]
-
-
 def _with_sd(method: Method, sd: Any) -> Method:
     """The method, told of the rewards' sd if it has a use for that and none of its own."""
     if sd is None or getattr(method, "sd", 0) is not None:
@@ -203,7 +185,8 @@ def analyze(
     contrasts = validated("contrasts", contrasts, Contrasts | None)
     correction = validated("correction", correction, Correction)
     data, notes = evidence(as_log(log, setting.arms, reading, analyze), setting)
-    pairs = _named_pairs(contrasts, data.arms.labels)
+    first, *others = data.arms.labels
+    pairs: Any = [(label, first) for label in others] if contrasts is None else contrasts
     methods = methods or ("replay" if data.design else "sequence")
     analysis = Analysis(methods, alpha, alternative, pairs)
     question = analysis.question(data.arms)._replace(each_arm=True)

@@ -39,6 +39,7 @@ OpenProbability = Annotated[Real, Field(gt=0, lt=1)]
 Whole = Annotated[int, BeforeValidator(_whole_number)]
 Index = Annotated[Whole, Field(ge=0)]
 Count = Annotated[Whole, Field(ge=1)]
+ReplicationCount = Annotated[Count, Field(le=MAX_REPLICATIONS)]
 Round = Annotated[Whole, Field(ge=1, le=MAX_HORIZON)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
 PerArm = Positive | tuple[Positive, ...]
@@ -106,6 +107,8 @@ class Spec:
         for name, value in values.items():
             if name not in settings:
                 raise unknown(f"{self.kind} setting", name, settings)
+            if isinstance(value, set | frozenset):
+                raise InputError(f"{owner}.{name} = {value}: should be a list, as order matters")
             default, annotation = settings[name]
             checked = value if value is default else validated(f"{owner}.{name}", value, annotation)
             vars(self)[name] = checked
@@ -182,6 +185,12 @@ class Spec:
             return cls.from_dict({"kind": value})
         if isinstance(value, Mapping):
             return cls.from_dict(value)
+        if isinstance(value, type) and issubclass(value, cls):
+            raise ValueError(f"should be an object, as in {value.__name__}()")
+        if not cls.abstract:
+            raise ValueError(
+                f"should be {cls.__name__}(...), or a table of {', '.join(cls.settings())}"
+            )
         names = ", ".join(f"{kind.__name__}(...)" for _, kind in sorted(cls.kinds().items()))
         raise ValueError(f"should be one of {names}")
 

@@ -13,13 +13,13 @@ from rmab_fast.inference.summary import Analysis
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.model.policies import Custom
-from rmab_fast.model.spec import MAX_REPLICATIONS, Index, Round, Seed, validated
+from rmab_fast.model.spec import MAX_REPLICATIONS, Index, ReplicationCount, Round, Seed, validated
 from rmab_fast.random import STREAM_VERSION
 from rmab_fast.simulation import default_checkpoints
 from rmab_fast.study.axes import at, check_size, crossed, expand, listed, respelled
 from rmab_fast.study.cell import LISTS, Cell, digest, ending_at
 from rmab_fast.study.paths import as_path
-from rmab_fast.study.precision import Precision, ReplicationCount
+from rmab_fast.study.precision import Precision
 from rmab_fast.study.reading import read_table
 from rmab_fast.study.relative import Match, changes_of
 

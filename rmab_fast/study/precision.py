@@ -1,17 +1,18 @@
 """Precision targets: add replications until a metric's Monte Carlo error is small enough."""
 
 from collections.abc import Sequence
-from typing import Annotated
 
 import numpy as np
-from pydantic import Field
 
 from rmab_fast.errors import unknown
 from rmab_fast.inference.sums import Array
 from rmab_fast.inference.tally import Key
-from rmab_fast.model.spec import MAX_REPLICATIONS, Count, Positive, Spec, canonical
-
-ReplicationCount = Annotated[Count, Field(le=MAX_REPLICATIONS)]
+from rmab_fast.model.spec import (
+    Positive,
+    ReplicationCount,
+    Spec,
+    canonical,
+)
 
 # The same for every target, so that tightening a target ends where a fresh run would.
 _LOOKS = [step * 10**power for power in range(9) for step in (10, 15, 20, 30, 40, 50, 60, 80)]

@@ -89,10 +89,9 @@ def command(
     run = given({"arms": Arms, "checkpoints": tuple[Round, ...], **counts})
     design = Design(**settings(Design), lower_is_better=lower_is_better)
     pairs = [spelled("--contrast", text, tuple[str, str]) for text in contrast or ()]
-    indices = {str(k): k for k in range(len(run["arms"])) if str(k) not in run["arms"].labels}
     analysis = Analysis(
         tuple(dict.fromkeys(spelled("--method", text, Method) for text in method)),
-        contrasts=tuple((indices.get(a, a), indices.get(b, b)) for a, b in pairs) or None,
+        contrasts=tuple(pairs) or None,
         **settings(Analysis),
     )
     with progress("simulate") as update:

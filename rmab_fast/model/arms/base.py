@@ -90,10 +90,19 @@ class Arms(Spec, abstract=True):
         return self.names or tuple(map(str, range(len(self))))
 
     def index(self, arm: int | str) -> int:
-        """The index of an arm given by index or name."""
-        if str(arm) not in self.labels and not (isinstance(arm, int) and 0 <= arm < len(self)):
+        """The index of an arm given by index or name. Arms are often named 1, 2, 3."""
+        text, indices = str(arm), tuple(map(str, range(len(self))))
+        if isinstance(arm, str) and any(map(str.isdigit, self.labels)):
+            indices = ()  # among numbered names, text is always a name
+        found = [names.index(text) for names in (self.labels, indices) if text in names]
+        if not found:
             raise unknown("arm", arm, self.labels)
-        return arm if isinstance(arm, int) and arm < len(self) else self.labels.index(str(arm))
+        if isinstance(arm, int) and len(set(found)) > 1:
+            raise InputError(
+                f"{arm} may be the arm named '{arm}', or the one at index {arm}, which is "
+                f"{self.labels[arm]!r}: give the names as text"
+            )
+        return found[0]
 
     @property
     def family(self) -> Family:

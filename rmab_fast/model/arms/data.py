@@ -1,11 +1,12 @@
 """Arms made from numbers that the user gives."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from rmab_fast.model.arms.base import ARM_COUNT, Arms, Family, Law, Sampler, no_variate, tabled
 from rmab_fast.model.spec import Real
@@ -15,10 +16,19 @@ from rmab_fast.random.variates import uniform
 _Values = Annotated[tuple[Real, ...], Field(min_length=1)]
 
 
+def _by_arm(value: Any) -> Any:
+    """A data frame or a mapping has a column for each arm; a blank pads a shorter one."""
+    if isinstance(value, Mapping) or hasattr(value, "columns"):
+        names = value if isinstance(value, Mapping) else value.columns
+        columns = [np.asarray(value[name], float) for name in names]
+        return [column[~np.isnan(column)] for column in columns]
+    return value
+
+
 class _Data(Arms, abstract=True):
     """Each arm's true mean is that of its numbers."""
 
-    rewards: Annotated[tuple[_Values, ...], ARM_COUNT]
+    rewards: Annotated[tuple[_Values, ...], ARM_COUNT, BeforeValidator(_by_arm)]
 
     @cached_property
     def _columns(self) -> list[NDArray[np.float64]]:

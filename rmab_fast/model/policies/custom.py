@@ -79,7 +79,7 @@ class ScoreFunction:
             module, _, name = value.partition(":")
             try:
                 value = getattr(importlib.import_module(module), name)
-            except (ImportError, AttributeError) as error:
+            except (ImportError, AttributeError, TypeError) as error:
                 raise ValueError(f"should be an importable 'module:function' ({error})") from None
         if isinstance(value, Custom):
             return value.score
