@@ -73,7 +73,7 @@ def timed(*times):
         ),
         timed("13/01/2024", "01/03/2024", "02/01/2024", "01/02/2024"),
         timed("1/13/2024", "3/1/2024", "1/2/2024", "2/1/2024"),
-        timed("11:00 AM", "2:00 PM", "9:30 AM", "1:00 PM"),
+        timed(*(f"1 March 2024 {time}" for time in ("11:00 AM", "2:00 PM", "9:30 AM", "1:00 PM"))),
         "batch,arm,reward\n10,B,-2\n2,Café,0.5\n10,Café,\n2,B,1234.25\n",
         "date,time,arm,reward\n2024-01-02,08:00:00,B,-2\n2024-01-01,09:00:00,Café,0.5\n"
         "2024-01-02,10:00:00,Café,\n2024-01-01,11:00:00,B,1234.25\n",
@@ -207,3 +207,13 @@ def test_listed_arms_decide_whether_equal_numbers_are_one_arm(read):
     text = "arm,reward\n1.1,1\n1.10,0\n2,1\n"
     assert read(text, arms=["1.1", "2"]).arm.tolist() == [0, 0, 1]
     assert read(text, arms=["1.1", "1.10", "2"]).arm.tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "times", [("23:50:00", "00:10:00"), ("11 PM", "1 AM"), ("31 Dec", "1 Jan")]
+)
+def test_a_clock_that_wraps_is_not_sorted(read, times):
+    text = "time,arm,reward\n{},A,1\n{},B,0\n"
+    with pytest.raises(rf.InputError, match=r"row 3: .*after midnight"):
+        read(text.format(*times))
+    assert read(text.format(*times[::-1])).reward.tolist() == [1, 0]

@@ -173,8 +173,9 @@ class AwAipw(Method):
             )
         if "propensities" in data.arrays:
             chances = data.arrays["propensities"][0]
-            drawn = chances.max(axis=1) < 1
-            if not drawn.any() or chances[drawn.argmax() :].min() == 0:
+            # Until the first round that was drawn, the arms took turns.
+            pulled = chances[np.arange(len(chances)), data.arrays["arm_trace"][0]]
+            if pulled.min() == 1 or chances[(pulled < 1).argmax() :].min() == 0:
                 return "it needs every arm to keep a positive propensity, and in this log one is 0"
         return why_not_fixed(data)
 

@@ -17,6 +17,7 @@ _WORDS = {
     **dict.fromkeys(("", "na", "n/a", "#n/a", "nan", "null"), "nan"),
 }
 _NUMBER = r"^([+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan)$"
+_PLAIN_NUMBER = r"[+-]?[\d,]*\.?[\d,]*"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}(\{0}\d{{3}})+{1}$"
 _DAY_AND_MONTH = re.compile(r"(\d{1,2})[./-](\d{1,2})[./-]\d{2}")
 _TEXT = pa.large_string()
@@ -59,10 +60,15 @@ class Column(NamedTuple):
 
     def labels(self) -> tuple[np.ndarray, list[str]]:
         """Each cell's index into the different spellings, and those, with "" for a blank."""
-        plain = self.cells.type.value_type if pa.types.is_dictionary(self.cells.type) else None
-        cells = self.cells.cast(_TEXT) if plain or pa.types.is_null(self.cells.type) else self.cells
-        coded = cells.dictionary_encode(null_encoding="encode").combine_chunks()
-        different = self._replace(cells=pa.chunked_array([coded.dictionary]))
+        if pa.types.is_dictionary(self.cells.type):  # number its codes in order of appearance
+            whole = self.cells.combine_chunks()
+            coded = whole.indices.dictionary_encode(null_encoding="encode")
+            values = whole.dictionary.take(coded.dictionary)
+        else:
+            cells = self.cells.cast(_TEXT) if pa.types.is_null(self.cells.type) else self.cells
+            coded = cells.dictionary_encode(null_encoding="encode").combine_chunks()
+            values = coded.dictionary
+        different = self._replace(cells=pa.chunked_array([values]))
         spellings = np.where(different.blank(), "", different._text().to_numpy())
         return coded.indices.to_numpy(), spellings.tolist()
 
@@ -124,6 +130,20 @@ class Column(NamedTuple):
             )
         return best[codes]
 
+    def wraps(self) -> bool:
+        """Whether these are times without a date, or dates without a year."""
+        from dateutil.parser import parse
+
+        if pa.types.is_time(self.cells.type):
+            return True
+        if self._is_numeric() or pa.types.is_temporal(self.cells.type):
+            return False
+        text = self._text()[0].as_py()
+        with suppress(ValueError, OverflowError):
+            years = {parse(text, default=datetime(year, 1, 1)).year for year in (2000, 2004)}
+            return len(years) > 1 and not re.fullmatch(_PLAIN_NUMBER, text)
+        return False
+
     def times(self, decimal: str | None, separator: str) -> np.ndarray:
         """Numbers that sort the cells in time."""
         self.refuse(self.blank(), "given in every row")
@@ -132,7 +152,7 @@ class Column(NamedTuple):
             return self.cells.cast(pa.int64() if kind.bit_width == 64 else pa.int32()).to_numpy()
         if pa.types.is_integer(kind):
             return self.cells.to_numpy()
-        if self._is_numeric() or re.fullmatch(r"[+-]?[\d,]*\.?[\d,]*", self._text()[0].as_py()):
+        if self._is_numeric() or re.fullmatch(_PLAIN_NUMBER, self._text()[0].as_py()):
             return self.numbers(decimal, separator)
         for stamp in pa.timestamp("ns"), pa.timestamp("ns", "UTC"):
             with suppress(pa.ArrowInvalid):

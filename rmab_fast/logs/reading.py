@@ -93,13 +93,20 @@ def _log(sheet: Sheet, arms: Any, decimal: str | None) -> TableLog:
     columns = {r: c for r, c in columns.items() if r in NEEDED or not c.is_empty()}
     codes, spellings = _arms(columns["arm"])
     values = {"reward": columns["reward"].numbers(*spelling)}
-    columns["reward"].refuse(np.abs(values["reward"]) > MAX_SIZE, "finite, and at most 1e100")
+    huge = (values["reward"] > MAX_SIZE) | (values["reward"] < -MAX_SIZE)
+    columns["reward"].refuse(huge, "finite, and at most 1e100")
     clocks = sorted(columns.keys() & {"date", "time"})
     keys = {role: columns[role].times(*spelling) for role in clocks}
     if "batch" in columns:
         values["batch"] = _batches(columns["batch"])
         keys |= {"batch": values["batch"]} if values["batch"].dtype.kind == "i" else {}
     order = _order(list(keys.values()))
+    if order is not None and clocks and columns[clocks[0]].wraps():
+        columns[clocks[0]].refuse(
+            np.diff(keys[clocks[0]], prepend=keys[clocks[0]][0]) < 0,
+            "given with its full date, since it may be out of order or after midnight or New "
+            "Year; to keep the rows as they are, use --time none",
+        )
 
     first = range(len(spellings)) if order is None else pa.array(codes[order]).unique().to_pylist()
     each = {
@@ -107,7 +114,7 @@ def _log(sheet: Sheet, arms: Any, decimal: str | None) -> TableLog:
     }
     names = order_of([spellings[code] for code in first], arms, list(each))
     indices = np.array([index_of(text, names) for text in spellings])
-    values["arm"] = indices[codes]
+    values["arm"] = pa.array(indices).take(codes).to_numpy()  # NumPy would widen `codes` first
     if (indices < 0).any():
         columns["arm"].refuse(values["arm"] < 0, f"one of the arms {', '.join(names)}")
 

@@ -9,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from rmab_fast.engine.run import memory_limit
@@ -62,6 +63,15 @@ def _split(lines: list[str], pick: Pick) -> tuple[str, list[list[str]], int, dic
     raise errors[0]
 
 
+def _count(data: bytes, character: str) -> int:
+    """Several times faster than `bytes.count`."""
+    codes, step = np.frombuffer(data, np.uint8), 1 << 18
+    return sum(
+        int(np.count_nonzero(codes[i : i + step] == ord(character)))
+        for i in range(0, len(codes), step)
+    )
+
+
 def _check_quotes(data: bytes, separator: str) -> None:
     """Arrow lets a quote that is never closed swallow the rows after it."""
     text = io.StringIO(data.decode(errors="replace"), newline="")
@@ -91,7 +101,8 @@ def _text(data: bytes, pick: Pick, decimal: str | None) -> Sheet:
     names = list(map(str, range(len(rows[above]))))
     # Numbers beside semicolons may have decimal commas, so their spelling has to be kept.
     spelled = decimal == "," or separator == ";"
-    as_text = [place for role, place in places.items() if role == "arm" or spelled]
+    kinds = {names[place]: pa.string() for place in places.values() if spelled}
+    kinds[names[places["arm"]]] = pa.dictionary(pa.int32(), pa.string())
 
     if not any(map(any, rows[above + 1 :])) and len(lines) < HEADER_ROWS:
         return Sheet({}, {})  # Arrow refuses a file that ends with its header
@@ -109,7 +120,7 @@ def _text(data: bytes, pick: Pick, decimal: str | None) -> Sheet:
             ),
             arrow_csv.ConvertOptions(
                 include_columns=[names[place] for place in places.values()],
-                column_types={names[place]: pa.string() for place in as_text},
+                column_types=kinds,
             ),
         )
 
@@ -118,7 +129,7 @@ def _text(data: bytes, pick: Pick, decimal: str | None) -> Sheet:
     except pa.ArrowInvalid:
         # A line of spaces is an empty row. Only on one thread does an error name its row.
         table = read(re.sub(rb"(?m)^[ \t]+(?=\r?$)", b"", data), threads=False)
-    breaks = quoted and (data.count(b"\n") or data.count(b"\r")) - data.endswith((b"\n", b"\r"))
+    breaks = quoted and (_count(data, "\n") or _count(data, "\r")) - data.endswith((b"\n", b"\r"))
     if breaks > above + len(table):  # some cell spans lines
         _check_quotes(data, separator)
     return _sheet(
@@ -172,7 +183,9 @@ def read_sheet(source: Any, pick: Pick, sheet: str | None, decimal: str | None) 
             return _text(data, pick, decimal)
         from pyarrow.parquet import ParquetFile
 
-        table = ParquetFile(pa.BufferReader(data)).read()
+        titles = ParquetFile(pa.BufferReader(data)).schema_arrow.names
+        arm = titles[pick([titles])[1]["arm"]]
+        table = ParquetFile(pa.BufferReader(data), read_dictionary=[arm]).read()
     elif isinstance(source, Mapping):
         table = pa.table({str(title): column for title, column in source.items()})
     elif hasattr(source, "__arrow_c_stream__"):
