@@ -87,14 +87,13 @@ SEARCHES = {
 def test_search_cost(benchmark, report, note, monkeypatch, name):
     """In simulations at the answer, averaged over seeds: by the horizons simulated, and by time.
 
-    A search's own cost includes its confirmation. The time is that of the whole call, which also
-    searches for equal allocation's answer.
+    A search's cost includes its confirmation. Equal allocation's answer is a second search.
     """
     arms, design, contrasts = SEARCHES[name]
     play, played = Replications.play.__func__, []
 
     def counted(cls, arms, design, replications, *arguments, **options):
-        played.append((type(design.policy), design.horizon * replications))
+        played.append(design.horizon * replications)
         return play(cls, arms, design, replications, *arguments, **options)
 
     def search(seed, replications=10_000):
@@ -107,12 +106,12 @@ def test_search_cost(benchmark, report, note, monkeypatch, name):
     monkeypatch.setattr(Replications, "play", classmethod(counted))
     sizes = benchmark.pedantic(lambda: list(map(search, seeds)), rounds=1)
     monkeypatch.undo()
-    unit = 10_000 * sum(size.horizon for size in sizes)
-    own = sum(rounds for policy, rounds in played if policy is type(design.policy)) / unit
+    own = sum(played) / (10_000 * sum(size.horizon for size in sizes))
+    note(f"sample size, {name}: a search plays the horizons of {own:.1f} simulations")
     once = seconds(
         lambda: rf.simulate(arms, sizes[0].design, replications=10_000, seed=1).summary()
     )
-    both = sum(rounds for _, rounds in played) / unit
-    note(f"sample size, {name}: rounds of {own:.1f} simulations, {both:.1f} with equal allocation")
-    baseline = {"15 simulations with their summaries": 15 * once}
-    report(f"sample size, {name}", benchmark.stats["mean"] / len(seeds), baseline, 1)
+    baseline, time = {"15 simulations with their summaries": 15 * once}, benchmark.stats["mean"]
+    report(f"sample size, {name}", time / len(seeds), baseline, 1)
+    both = seconds(lambda: search(1).equal, 1)
+    report(f"sample size, {name}, and equal allocation's too", both, baseline)

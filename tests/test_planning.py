@@ -290,9 +290,10 @@ def test_default_nulls_level_only_the_compared_arms():
     assert default_nulls(arms, (1, 0)) == (
         rf.Bernoulli([0.2, 0.2, 0.9], drift=rf.Trend([0.3, 0.3, 0.8])),
         rf.Bernoulli([0.4, 0.4, 0.9], drift=rf.Trend([0.5, 0.5, 0.8])),
+        rf.Bernoulli([(0.2 + 0.4) / 2] * 2 + [0.9], drift=rf.Trend([0.4, 0.4, 0.8])),
     )
     pilot = rf.Resample([[1, 2], [5, 9, 7]])
-    assert [null.means for null in default_nulls(pilot, (0, 1))] == [(1.5, 1.5), (7, 7)]
+    assert [null.means for null in default_nulls(pilot, (0, 1))] == [(1.5, 1.5), (7, 7), (4.8, 4.8)]
 
 
 def test_tied_best_arms_are_refused_when_a_stopping_rule_is_calibrated():

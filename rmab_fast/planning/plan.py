@@ -134,5 +134,6 @@ class Planner:
             scenarios = self.plan.sensitivity if size.horizon else None
             named = [(rule, rule.check(curve.arms)) for rule in rules]
             planned.append(Planned(size, named, [size.check(arms) for arms in scenarios or ()]))
+            _ = size.equal  # searched for now, so that progress counts it
             progress(len(planned) / len(self.requests))
         return planned

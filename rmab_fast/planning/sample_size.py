@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -35,8 +36,8 @@ class SampleSize:
     """The outcome of `sample_size`. `horizon` is None if the `target` power was not reached.
 
     `calibration` and `rates` are measured on fresh replications, at that horizon or else at the
-    longest one searched. `equal` is the same answer for equal allocation, and `question` is what
-    was asked.
+    longest one searched. `equal` is the same answer for equal allocation, which is searched for
+    when first used, and `question` is what was asked.
     """
 
     horizon: int | None
@@ -45,11 +46,11 @@ class SampleSize:
     calibration: Calibration
     rates: Rates
     question: PowerCurve
-    _equal: "SampleSize | None" = None
+    _equal: "_Search | None" = None
 
     @property
     def equal(self) -> "SampleSize":
-        return self._equal or self
+        return self._equal.answer if self._equal else self
 
     @property
     def design(self) -> Design:
@@ -127,7 +128,16 @@ class SampleSize:
         return describe_size(self)
 
 
-def _answer(request: Request, equal: SampleSize | None = None) -> SampleSize:
+@dataclass
+class _Search:
+    request: Request
+
+    @cached_property
+    def answer(self) -> SampleSize:
+        return _answer(self.request)
+
+
+def _answer(request: Request, equal: _Search | None = None) -> SampleSize:
     criterion = request.curve.criterion
     point, reached, spread, trials, curve = find_horizon(
         request.curve,
@@ -145,7 +155,7 @@ def _answer(request: Request, equal: SampleSize | None = None) -> SampleSize:
 
 def answer_all(requests: Sequence[Request]) -> Iterator[SampleSize]:
     """Each answer, with equal allocation's beside it; designs that share that one search once."""
-    known: dict[tuple[Any, ...], SampleSize] = {}
+    known: dict[tuple[Any, ...], _Search] = {}
     for request in requests:
         even = request.evenly()
         key = (
@@ -155,10 +165,9 @@ def answer_all(requests: Sequence[Request]) -> Iterator[SampleSize]:
             even.seed,
             even.replications,
         )
-        if key not in known:
-            known[key] = _answer(even)
+        equal = known.setdefault(key, _Search(even))
         same = (request.curve.design, request.curve.criterion.claim) == key[:2]
-        yield known[key] if same else _answer(request, known[key])
+        yield equal.answer if same else _answer(request, equal)
 
 
 def sample_size(
