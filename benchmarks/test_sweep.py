@@ -1,6 +1,7 @@
 """What a sweep costs beyond simulating: for many small cells, for traces, and on Dask."""
 
 import shutil
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -76,13 +77,16 @@ def test_two_dask_workers_on_the_papers_grid(benchmark, report, folders):
     from distributed import Client, LocalCluster
 
     study = rf.Study.from_file(Path(papers.__file__).with_name("rmab.toml"))
-    local = seconds(lambda: rf.sweep(study, next(folders), threads=2), repeats=1)
+    local = seconds(lambda: rf.sweep(study, next(folders), threads=2), budget=15)
+
+    def remotely(client):
+        rf.sweep(study, next(folders), client=client)
+
     loopback = {"host": "127.0.0.1", "dashboard_address": None}
     loopback["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
         Client(cluster) as client,
     ):
-        rf.sweep(study, next(folders), client=client)
-        remote = once(benchmark, lambda: rf.sweep(study, next(folders), client=client))
+        remote = benchmark.pedantic(seconds, (partial(remotely, client), 3, 15))
     report("the paper's grid on two Dask workers", remote, {"two local threads": local}, 0.8)

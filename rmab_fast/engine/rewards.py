@@ -43,7 +43,7 @@ def readers(sampler: Sampler) -> Readers:
     @stage
     def pull(block: Block, lo: int, hi: int, t: int) -> None:
         arms, table, edits = arms_of(block), _table(block), _edits(block)
-        sign = block.sign
+        sign, edited = block.sign, len(edits) > 0
         for lane in range(lo, hi):
             block.index[lane] = np.int64(arms[np.uint64(block.pick[lane])].pulls[lane])
         if two_words:
@@ -56,7 +56,7 @@ def readers(sampler: Sampler) -> Readers:
             k, index = block.pick[lane], block.index[lane]
             arm = arms[np.uint64(k)]
             reward = place(_law(arm.trait), table, block.word[lane], block.variate[lane], index)
-            if len(edits):
+            if edited:
                 edit = edits[block.replication[lane] - block.start]
                 if edit.arm == k and edit.index == index:
                     reward = edit.reward - arm.trait.origin

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rmab_fast.model.coin import pick_any_arm
+from rmab_fast.model.coin import pick_any_arm, randomizes_any
 from rmab_fast.model.policies import Rule
 from rmab_fast.model.randomizers import Hooks
 from rmab_fast.native.routine import Routine, inline, routine
@@ -107,11 +107,13 @@ def selector(rule: Rule, hooks: Hooks) -> Routine:
 
     @stage
     def select(block: Block, lo: int, hi: int, t: int) -> None:
-        if block.randomize + block.explore < 1 or len(_scores(block)):
+        # The coins may leave no lane to the policy; a coin is never within 1e-12 of 1.
+        scored = block.randomize + block.explore < 1 - 1e-12
+        if scored or len(_scores(block)):
             blur(block, lo, hi, t)
             score_arms(block, lo, hi, t)
             run_stage(block.inspect, block, lo, hi, t)
-        if block.explore + block.randomize * (not block.fills) < 1:
+        if scored or (block.fills and randomizes_any(block, lo, hi)):
             perturb(block, lo, hi, t)
             pick_highest(block, lo, hi, t)
         pick_any_arm(block, lo, hi, block.randomize, block.explore)

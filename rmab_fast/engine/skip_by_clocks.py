@@ -25,7 +25,7 @@ _ARM_BITS = 14
 _ARM_MASK = (1 << _ARM_BITS) - 1
 # Any values are exact; these are the quickest found.
 _MOST_CHANCE = 0.3  # of a crossing in a round, above which drawing every score is cheaper
-LEADER_SDS = 3.0  # how far the threshold lies under the floor
+LEADER_SDS = 3.4  # how far the threshold lies under the floor
 _DRAWN_ROUNDS = 8
 
 

@@ -24,16 +24,30 @@ class Rate(NamedTuple):
 NO_COIN = Rate(0.0)
 
 
+@routine(types.float64(types.float64, types.float64))
+def _power(base: float, exponent: float) -> float:
+    """A routine, or LLVM would call `pow` in every round, needed or not."""
+    return base**exponent
+
+
 @inline
 def _chance(rate: Any, t: int) -> float:
     scale, decay, age = rate[0], rate[1], t - rate[2]
-    return min(1.0, scale if decay == 0 else scale / age if decay == 1 else scale / age**decay)
+    return min(1.0, scale / (1.0 if decay == 0 else age if decay == 1 else _power(age, decay)))
 
 
 @routine(signature(types.int64))
 def set_chances(block: Block, t: int) -> None:
     block.randomize = _chance(block.coin_rate, t)
     block.explore = (1 - block.randomize) * _chance(block.explore_rate, t)
+
+
+@inline
+def randomizes_any(block: Block, lo: int, hi: int) -> bool:
+    chance, landed = block.randomize, 0
+    for lane in range(lo, hi):
+        landed += block.coin[lane] < chance
+    return landed > 0
 
 
 @routine(over_lanes(types.float64, types.float64))

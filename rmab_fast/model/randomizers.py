@@ -9,7 +9,7 @@ import numpy as np
 
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Known
-from rmab_fast.model.coin import NO_COIN, Rate, pick_any_arm
+from rmab_fast.model.coin import NO_COIN, Rate, pick_any_arm, randomizes_any
 from rmab_fast.model.policies.base import Offsets, Policy, Rule, Terms, policy_view
 from rmab_fast.model.spec import NonNegative, Positive, Real, Spec
 from rmab_fast.native.intrinsics import count_bits
@@ -88,10 +88,8 @@ class UniformSampling(_Coin):
 
 @stage
 def _fill_water(block: Block, lo: int, hi: int, t: int) -> None:
-    chance, landed = block.randomize, 0
-    for lane in range(lo, hi):
-        landed += block.coin[lane] < chance
-    if landed:
+    chance = block.randomize
+    if randomizes_any(block, lo, hi):
         for arm in arms_of(block):
             for lane in range(lo, hi):
                 fewest, score = -arm.pulls[lane], arm.score[lane]
