@@ -111,9 +111,8 @@ def test_numpys_global_state_is_untouched():
 def test_memory_does_not_grow_with_the_horizon():
     def peak(horizon):
         tracemalloc.start()
-        rf.simulate(
-            rf.Gaussian([1, 0]), rf.Design(rf.UCB1(), horizon=horizon), replications=4, seed=1
-        )
+        design = rf.Design(rf.UCB1(), horizon=horizon)
+        rf.simulate(rf.Gaussian([1, 0]), design, replications=4, seed=1, threads=1)
         used = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return used
