@@ -1,5 +1,6 @@
 import math
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -76,6 +77,8 @@ def test_it_pickles_by_value():
     ("function", "message"),
     [
         (lambda mean: open(mean), "cannot compile the policy '<lambda>'.*open"),  # noqa: SIM115
+        (lambda mean: np.random.normal(mean), "own random numbers"),
+        (lambda mean: random.gauss(mean, 1), "own random numbers"),
         (lambda mean: (mean, mean), "must return one number"),
         (lambda mean, count: mean, "unknown score function argument 'count'"),
         (lambda mean: math.log(mean - 100), "returned NaN in round 4"),

@@ -32,6 +32,24 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
+def _read(function: FunctionType) -> list[Any]:
+    """The values that a function reads from outside itself."""
+    names = list(dict.fromkeys(_names(function.__code__)))
+    read = [function.__globals__[name] for name in names if name in function.__globals__]
+    read += [cell.cell_contents for cell in function.__closure__ or ()]
+    # Through a module, the function reads the attributes that it names.
+    modules = [item for item in read if isinstance(item, ModuleType)]
+    read = [item for item in read if not isinstance(item, ModuleType)]
+    read += [vars(module)[name] for module in modules for name in names if name in vars(module)]
+    return read
+
+
+def _is_random(value: Any) -> bool:
+    owner = getattr(value, "__self__", value)  # the functions of `random` are bound methods
+    home = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
+    return home == "random" or home.startswith("numpy.random")
+
+
 def _describe(value: Any, seen: tuple[Any, ...] = ()) -> str:
     """Text that changes with a function's code and with every value that it reads."""
     value = getattr(value, "py_func", value)
@@ -44,14 +62,7 @@ def _describe(value: Any, seen: tuple[Any, ...] = ()) -> str:
         return repr(value)
     if value in seen:
         return value.__name__
-    names = list(dict.fromkeys(_names(value.__code__)))
-    read = [value.__globals__[name] for name in names if name in value.__globals__]
-    read += [cell.cell_contents for cell in value.__closure__ or ()]
-    # Through a module, the function reads the attributes that it names.
-    modules = [item for item in read if isinstance(item, ModuleType)]
-    read = [item for item in read if not isinstance(item, ModuleType)]
-    read += [vars(module)[name] for module in modules for name in names if name in vars(module)]
-    parts = [value.__code__, value.__defaults__, *read]
+    parts = [value.__code__, value.__defaults__, *_read(value)]
     return str(
         [_describe(getattr(p, "__name__", p) if _opaque(p) else p, (*seen, value)) for p in parts]
     )
@@ -131,6 +142,11 @@ def _frozen(function: Any, copies: dict[Any, Any]) -> Any:
     """A copy that keeps the values now in its globals, with plain helper functions compiled."""
     if function not in copies:
         names = {"__builtins__": builtins, "__name__": "user_policy"}
+        if any(map(_is_random, _read(function))):
+            raise InputError(
+                f"the policy function {function.__name__!r} draws its own random numbers, which "
+                "would not follow the seed: take the argument z, a standard normal draw"
+            )
         copy = FunctionType(
             function.__code__, names, None, function.__defaults__, function.__closure__
         )
