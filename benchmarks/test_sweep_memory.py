@@ -7,14 +7,14 @@ import sys
 import pytest
 
 SWEEP = """
-import resource, sys
+import sys
 import rmab_fast as rf
 
 arms = rf.Gaussian([1, 0.75, 0.5, 0.375, 0.25])
 study = rf.Study(arms=arms, policy="greedy", randomizer="water_filling", **{settings})
 rf.sweep(study, sys.argv[1])
-unit = 1 if sys.platform == "darwin" else 1024
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit)
+# The peak in getrusage is inherited from the parent process, and Linux's own is not.
+print(1024 * int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]))
 """
 
 
