@@ -156,15 +156,23 @@ class Exponential(_Drifting):
         return 0.0, math.inf
 
 
+_GUIDE = 128
+
+
 @inline
 def _invert_cdf(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
-    """Bisect the arm's distribution function, whose first entry is that of the count `scale`."""
-    u, below, size = uniform(word), 0, law.size
-    while size > 1:
-        half = size >> 1
-        below += half * (table[np.uint64(law.start + below + half - 1)] < u)
-        size -= half
-    return law.scale + below
+    """An arm's column is a guide, which says where to start for each slice of the uniform, then
+    its distribution function from the count `scale` on."""
+    u = uniform(word)
+    place = int(table[np.uint64(law.start + int(u * _GUIDE))])
+    while table[np.uint64(law.start + _GUIDE + place)] < u:
+        place += 1
+    return law.scale + place
+
+
+def _guided(cdf: NDArray[np.float64]) -> NDArray[np.float64]:
+    cdf[-1] = 1.0
+    return np.concatenate([np.searchsorted(cdf, np.arange(_GUIDE) / _GUIDE), cdf])
 
 
 class Poisson(Arms):
@@ -192,6 +200,8 @@ class Poisson(Arms):
         # Beyond these counts lies less probability than one 32-bit word holds.
         reach = [(mean, 7 * math.sqrt(mean) + 10) for mean in self.means]
         counts = [np.arange(max(int(mean - far), 0), int(mean + far)) for mean, far in reach]
-        traits, table = tabled([pdtr(c, mean) for c, mean in zip(counts, self.means, strict=True)])
+        traits, table = tabled(
+            [_guided(pdtr(c, mean)) for c, mean in zip(counts, self.means, strict=True)]
+        )
         traits["scale"] = [column[0] for column in counts]
         return traits, table
