@@ -30,7 +30,9 @@ if __name__ == "__main__":
         axes.bar_label(
             bars, [f"{value:.0f}×" if value >= 10 else f"{value:.1f}×" for value in ratios]
         )
-    axes.set(yscale="log", ylim=(1, 600), title="Speed over the fastest of plain Numba, NumPy and JAX")
+    axes.set(
+        yscale="log", ylim=(1, 600), title="Speed over the fastest of plain Numba, NumPy and JAX"
+    )
     axes.set_xticks(places, CASES)
     axes.set_yticks([1, 10, 100], ["1×", "10×", "100×"])
     axes.spines[["top", "right"]].set_visible(False)
