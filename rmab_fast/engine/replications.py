@@ -132,21 +132,26 @@ class Replications:
             self.arms, self.design, len(rows), self.seed, self.start + rows[0], **options
         )
 
+    @property
+    def _latent(self) -> bool:
+        """Whether traces carry the coins and scores behind each pick, which cMLE needs."""
+        return isinstance(self.design.randomizer, GumbelNoise)
+
     def traced(self) -> Iterator[Self]:
         """The same replications with traces, a bounded number at a time."""
-        latent = isinstance(self.design.randomizer, GumbelNoise)
-        width = len(self.arms) if latent or self.design.allots else 1
+        width = len(self.arms) if self._latent or self.design.allots else 1
         size = max(_CHUNK_ENTRIES // (self.design.horizon * width), 1)
         for first in range(0, len(self), size):
-            yield self.again(range(len(self))[first : first + size], traces=True, latent=latent)
+            yield self.again(
+                range(len(self))[first : first + size], traces=True, latent=self._latent
+            )
 
     def log(self, r: int) -> Log:
         """Row `r`, round by round. It is simulated again, so no traces need have been kept."""
         if not -len(self) <= r < len(self):
             raise InputError(f"r = {r}: should be a replication from 0 to {len(self) - 1}")
         r %= len(self)
-        latent = isinstance(self.design.randomizer, GumbelNoise)
-        arrays = self.again(range(r, r + 1), traces=True, latent=latent).arrays
+        arrays = self.again(range(r, r + 1), traces=True, latent=self._latent).arrays
         rounds = int(self.stopping_time[r])
         names = {"arm_trace", "reward_trace", "propensities", "explored", "scores"} & set(arrays)
         columns: dict[str, Any] = {n.removesuffix("_trace"): arrays[n][0, :rounds] for n in names}

@@ -13,7 +13,7 @@ from numba import types
 from rmab_fast.native.routine import Routine, inline, routine
 from rmab_fast.native.state import LANE_STREAMS, LANES, Block, over_lanes, signature
 from rmab_fast.random.philox import philox
-from rmab_fast.random.variates import exponential, gumbel, laplace, normal
+from rmab_fast.random.variates import gumbel, laplace, normal
 
 # Streams that all lanes read at one position, which follows from the round.
 COIN, TIE, POLICY, RANDOMIZER = range(LANE_STREAMS)
@@ -92,6 +92,5 @@ def _lane_variates(variate: Callable[[Any], Any]) -> Routine:
 
 
 lane_normals = _lane_variates(normal)
-lane_exponentials = _lane_variates(exponential)
 lane_gumbels = _lane_variates(gumbel)
 lane_laplaces = _lane_variates(laplace)
