@@ -17,6 +17,10 @@ class Log:
     `batch` labels each round's batch. `propensities` holds every arm's probability in each round
     (rounds × K), or only the pulled arm's. Simulated logs under `GumbelNoise` also tell which
     rounds the policy `explored`, and its `scores` before that noise (rounds × K).
+
+    With `count`, a row stands for that many subjects: `reward` is their mean and `sd` their sample
+    sd. Without an `sd` their outcomes are 0 or 1. `feedback` is the outcome that the design
+    allocated on, if that is not the reward. `subject` numbers the subjects, so that repeats show.
     """
 
     arm: NDArray[np.int64]
@@ -27,10 +31,15 @@ class Log:
     propensities: NDArray[np.float64] | None = None
     explored: NDArray[np.bool_] | None = None
     scores: NDArray[np.float64] | None = None
+    count: NDArray[np.int64] | None = None
+    sd: NDArray[np.float64] | None = None
+    feedback: NDArray[np.float64] | None = None
+    subject: NDArray[np.int64] | None = None
 
     def __post_init__(self) -> None:
         kinds = {"arm": None, "reward": float, "batch": None, "propensities": float}
-        for name, kind in (kinds | {"explored": bool, "scores": float}).items():
+        kinds |= {"explored": bool, "scores": float, "sd": float, "feedback": float}
+        for name, kind in (kinds | {"count": None, "subject": None}).items():
             if (given := getattr(self, name)) is None:
                 continue
             try:
@@ -69,6 +78,11 @@ class Log:
 
     def __len__(self) -> int:
         return len(self.arm)
+
+    @property
+    def rounds(self) -> int:
+        """The number of subjects, which is the number of rows unless there are counts."""
+        return len(self) if self.count is None else int(self.count.sum())
 
     @property
     def arms(self) -> int:
