@@ -229,7 +229,7 @@ def test_csv_keeps_numbers_exact_and_names_inert(tmp_path):
     names = ["=1+1", '<b>&"', "é,\n"]
     run = rf.sweep(small(arms=ARMS.replace(names=names), traces=False), tmp_path / "run")
     run.to_csv(tmp_path / "s.csv")
-    with (tmp_path / "s.csv").open(encoding="utf-8", newline="") as file:
+    with (tmp_path / "s.csv").open(encoding="utf-8-sig", newline="") as file:
         read = list(csv.DictReader(file))
     np.testing.assert_array_equal([float(r["mcse"] or "nan") for r in read], run.summary["mcse"])
     assert json.loads(read[0]["arms_names"]) == names

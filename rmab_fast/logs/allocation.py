@@ -51,7 +51,7 @@ class Assignment:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the table as CSV or JSON, as the path's suffix says."""
-        from rmab_fast.report.analysis import save_assignment
+        from rmab_fast.report.saving import save_assignment
 
         save_assignment(self, path)
 

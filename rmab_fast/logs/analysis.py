@@ -64,7 +64,7 @@ class Findings:
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write CSV, JSON or the forest plot (PNG, SVG, PDF), as the path's suffix says."""
-        from rmab_fast.report.analysis import save_findings
+        from rmab_fast.report.saving import save_findings
 
         save_findings(self, path)
 

@@ -9,19 +9,15 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from rmab_fast.errors import InputError
+from rmab_fast.model.control import control_among
 from rmab_fast.model.spec import MAX_ARMS, Count
+from rmab_fast.spreadsheet import inert
 
 _Name = Annotated[str, BeforeValidator(lambda name: str(name).strip()), Field(min_length=1)]
 _Names = Annotated[tuple[_Name, ...], Field(min_length=1, max_length=MAX_ARMS)]
 ArmsGiven = Annotated[Count, Field(le=MAX_ARMS)] | _Names
 
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
-_FORMULA = re.compile(r"[=+\-@\t\r]")
-
-
-def inert(text: str) -> str:
-    """Text for a CSV cell that a spreadsheet will not run as a formula. Reading undoes it."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def _plain(text: str) -> str:
@@ -67,6 +63,8 @@ def order_of(
         names = [spelled.get(_folded(title), title) for title in titled]
     if all(map(_NUMBER.fullmatch, names)):
         names.sort(key=float)
+    if names:
+        names.insert(0, names.pop(control_among(names)))
     if given is None or given == len(names):
         return tuple(names)
     if set(names) <= set(indices := tuple(map(str, range(given)))):

@@ -59,16 +59,50 @@ class Log:
         if self.propensities is not None:
             valid = (self.propensities >= 0) & (self.propensities <= 1 + 1e-9)
             self._refuse("propensities", ~valid, "from 0 to 1")
+        for name in "propensities", "scores":
+            table = getattr(self, name)
+            if np.ndim(table) == 2 and table.shape[1] != self.arms:
+                raise InputError(
+                    f"Log.{name} has {table.shape[1]} columns: should have one for each of the "
+                    f"{self.arms} arms"
+                )
+        if self.feedback is not None:
+            self._refuse("feedback", np.isinf(self.feedback), "finite, or NaN if pending")
+        self._whole("subject", 0)
+        self._whole("count", 1)
+        self._check_counts()
 
     def _check_arm(self) -> None:
         if self.arm.dtype.kind not in "iufb":
             raise InputError("Log.arm should hold indices from 0; give the arms' names as `names`")
-        limit = len(self.names) if self.names else MAX_ARMS
-        wrong = ~((self.arm >= 0) & (self.arm < limit))
-        if self.arm.dtype.kind == "f":
-            wrong |= self.arm != np.floor(self.arm)
-        self._refuse("arm", wrong, f"an index from 0 to {limit - 1}")
-        object.__setattr__(self, "arm", self.arm.astype(np.int64, copy=False))
+        told = self.names or getattr(self.propensities, "ndim", 0) == 2
+        self._whole("arm", 0, (self.arms if told else MAX_ARMS) - 1, "an index")
+
+    def _whole(self, name: str, low: int, high: int = 2**53, what: str = "a whole number") -> None:
+        """Check that a column holds whole numbers in a range, and store them as integers."""
+        if (column := getattr(self, name)) is None:
+            return
+        if column.dtype.kind not in "iufb":
+            raise InputError(f"Log.{name} should hold whole numbers, not {column.dtype}")
+        wrong = ~((column >= low) & (column <= high))
+        if column.dtype.kind == "f":
+            wrong |= column != np.floor(column)
+        self._refuse(name, wrong, f"{what} from {low} to {high:,}")
+        object.__setattr__(self, name, column.astype(np.int64, copy=False))
+
+    def _check_counts(self) -> None:
+        if self.count is None:
+            if self.sd is not None:
+                raise InputError("Log.sd is the sd of a row's subjects, so it needs their count")
+        elif self.sd is None:
+            successes = self.reward * self.count
+            wrong = np.abs(successes - successes.round()) > 1e-9 * self.count
+            wrong |= (self.reward < 0) | (self.reward > 1)
+            self._refuse("reward", wrong, "a share of the row's count, or be given with an sd")
+        else:
+            needed = (self.count > 1) & ~np.isnan(self.reward)
+            wrong = (self.sd < 0) | np.isinf(self.sd) | (needed & np.isnan(self.sd))
+            self._refuse("sd", wrong, "finite and at least 0")
 
     def _refuse(self, name: str, wrong: NDArray[np.bool_], valid: str) -> None:
         if wrong.any():

@@ -1,26 +1,16 @@
-"""A log's findings and its next assignment, as text, files and a forest plot."""
+"""A log's findings and its next assignment, as text and a forest plot."""
 
-import csv
-import json
 import math
 import textwrap
 from collections.abc import Iterable
-from os import PathLike
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
-from rmab_fast.errors import InputError, unknown
 from rmab_fast.logs import Assignment, Findings
-from rmab_fast.logs.naming import inert
 from rmab_fast.report.tables import Row, Table, text_of
 
 if TYPE_CHECKING:
     from rmab_fast.report.style import Figure
 
-TABLE_FORMATS = (".csv", ".json")
-FINDINGS_FORMATS = (*TABLE_FORMATS, ".png", ".svg", ".pdf")
 _NAIVE = "naive"
 _MOST_PLOTTED = 100
 
@@ -164,45 +154,3 @@ def describe_assignment(assignment: Assignment) -> str:
         for name in table.column_names
     ]
     return str(Table(header, list(zip(*table.to_pydict().values(), strict=True))))
-
-
-def checked_path(path: str | PathLike[str], formats: tuple[str, ...], *inputs: Any) -> Path:
-    """A path to write, if its suffix is among `formats` and it is none of the `inputs`."""
-    path = Path(path)
-    if path.suffix.lower() not in formats:
-        raise unknown(f"suffix of {path}:", path.suffix, formats)
-    if not path.parent.is_dir():
-        raise InputError(f"{path}: the folder {path.parent} does not exist")
-    if any(path.exists() and source and path.samefile(source) for source in inputs):
-        raise InputError(f"{path} is an input, and would be overwritten: write to another file")
-    return path
-
-
-def _save_table(path: Path, table: pa.Table, about: dict[str, Any]) -> None:
-    rows = table.to_pylist()
-    with path.open("w", encoding="utf-8", newline="") as file:
-        if path.suffix.lower() == ".json":
-            # JSON has no infinity; `float` in Python and `Number` in JavaScript read these words.
-            words = {math.inf: "Infinity", -math.inf: "-Infinity"}
-            rows = [{name: words.get(value, value) for name, value in row.items()} for row in rows]
-            json.dump(about | {"rows": rows}, file, indent=1, ensure_ascii=False, allow_nan=False)
-        else:
-            cells = ([inert(v) if isinstance(v, str) else v for v in row.values()] for row in rows)
-            csv.writer(file, lineterminator="\n").writerows([table.column_names, *cells])
-
-
-def save_findings(findings: Findings, path: str | PathLike[str]) -> None:
-    path = checked_path(path, FINDINGS_FORMATS)
-    if path.suffix.lower() in TABLE_FORMATS:
-        _save_table(path, findings.table, {k: v for k, v in vars(findings).items() if k != "table"})
-    else:
-        forest(findings).savefig(path, dpi=150)
-
-
-def save_assignment(assignment: Assignment, path: str | PathLike[str]) -> None:
-    decision, chosen = assignment.decision, assignment.chosen
-    about = {
-        "decision": None if decision is None else decision.name.lower(),
-        "chosen": None if chosen is None else assignment.names[chosen],
-    }
-    _save_table(checked_path(path, TABLE_FORMATS), assignment.table, about)

@@ -1,7 +1,5 @@
 """`load`, and the `Run` that it returns."""
 
-import csv
-import json
 import warnings
 from contextlib import suppress
 from functools import cache, cached_property
@@ -15,6 +13,7 @@ from rmab_fast.errors import InputError, unknown
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
+from rmab_fast.spreadsheet import write_csv
 from rmab_fast.study.cell import Cell
 from rmab_fast.study.derived import Derived
 from rmab_fast.study.paths import output_file
@@ -155,11 +154,7 @@ class Run:
         """Write the summary as CSV. Lists become JSON, and an undefined number is left empty."""
         path = output_file(path, ".csv")
         path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("w", encoding="utf-8", newline="") as file:
-            writer = csv.writer(file)
-            writer.writerow(self.summary.column_names)
-            for batch in self.summary.to_batches(1 << 14):
-                writer.writerows(zip(*(map(_field, c.to_pylist()) for c in batch), strict=True))
+        write_csv(path, self.summary)
 
     def _remedy(self) -> str:
         studies = self._manifest["studies"]
@@ -186,13 +181,6 @@ class Run:
 
 def _cells(count: int) -> str:
     return f"{count:,} cell{'s' * (count != 1)}"
-
-
-def _field(value: Any) -> Any:
-    """Users' names appear only inside JSON lists or as identifiers, so never as a formula."""
-    if isinstance(value, list):
-        return json.dumps(value, ensure_ascii=False)
-    return None if value != value else value
 
 
 def load(out: str | PathLike[str]) -> Run:

@@ -59,7 +59,7 @@ def command(
     from rmab_fast.cli.spelling import spelled
     from rmab_fast.inference.method import Method
     from rmab_fast.logs import analyze
-    from rmab_fast.report.analysis import FINDINGS_FORMATS, checked_path
+    from rmab_fast.report.saving import FINDINGS_FORMATS, checked_path
 
     paths = [checked_path(path, FINDINGS_FORMATS, log, design) for path in out or ()]
     with progress("analysing") as report:

@@ -34,7 +34,7 @@ def command(
     """The next assignment or batch, with its probabilities, from the log so far."""
     from rmab_fast.cli.progress import progress
     from rmab_fast.logs import allocate
-    from rmab_fast.report.analysis import TABLE_FORMATS, checked_path
+    from rmab_fast.report.saving import TABLE_FORMATS, checked_path
 
     path = out and checked_path(out, TABLE_FORMATS, log, design)
     with progress("assigning"):

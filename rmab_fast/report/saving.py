@@ -1,0 +1,56 @@
+"""A log's findings and its next assignment, written to files."""
+
+import json
+import math
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from rmab_fast.errors import InputError, unknown
+from rmab_fast.logs import Assignment, Findings
+from rmab_fast.spreadsheet import write_csv
+
+TABLE_FORMATS = (".csv", ".json")
+FINDINGS_FORMATS = (*TABLE_FORMATS, ".png", ".svg", ".pdf")
+
+
+def checked_path(path: str | PathLike[str], formats: tuple[str, ...], *inputs: Any) -> Path:
+    """A path to write, if its suffix is among `formats` and it is none of the `inputs`."""
+    path = Path(path)
+    if path.suffix.lower() not in formats:
+        raise unknown(f"suffix of {path}:", path.suffix, formats)
+    if not path.parent.is_dir():
+        raise InputError(f"{path}: the folder {path.parent} does not exist")
+    if any(path.exists() and source and path.samefile(source) for source in inputs):
+        raise InputError(f"{path} is an input, and would be overwritten: write to another file")
+    return path
+
+
+def _save_table(path: Path, table: pa.Table, about: dict[str, Any]) -> None:
+    if path.suffix.lower() == ".csv":
+        write_csv(path, table)
+        return
+    # JSON has no infinity; `float` in Python and `Number` in JavaScript read these words.
+    words = {math.inf: "Infinity", -math.inf: "-Infinity"}
+    rows = [{name: words.get(v, v) for name, v in row.items()} for row in table.to_pylist()]
+    text = json.dumps(about | {"rows": rows}, indent=1, ensure_ascii=False, allow_nan=False)
+    path.write_text(text, "utf-8")
+
+
+def save_findings(findings: Findings, path: str | PathLike[str]) -> None:
+    path = checked_path(path, FINDINGS_FORMATS)
+    if path.suffix.lower() in TABLE_FORMATS:
+        _save_table(path, findings.table, {k: v for k, v in vars(findings).items() if k != "table"})
+    else:
+        findings.plot().savefig(path, dpi=150)
+
+
+def save_assignment(assignment: Assignment, path: str | PathLike[str]) -> None:
+    decision, chosen = assignment.decision, assignment.chosen
+    about = {
+        "decision": None if decision is None else decision.name.lower(),
+        "chosen": None if chosen is None else assignment.names[chosen],
+    }
+    _save_table(checked_path(path, TABLE_FORMATS), assignment.table, about)
