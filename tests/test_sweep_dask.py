@@ -1,5 +1,6 @@
 """Sweeps on a real scheduler and worker processes, all on loopback."""
 
+import importlib
 import os
 import signal
 import socket
@@ -56,6 +57,35 @@ def test_a_workers_error_comes_back_as_itself(client, tmp_path):
     study = small(arms=rf.RewardTable([[1, 2], [0, 1]]))
     with pytest.raises(rf.InputError, match="give more rewards"):
         rf.sweep(study, tmp_path, client=client)
+
+
+def test_a_worker_of_another_version_is_refused(client, tmp_path):
+    def shift(by):
+        from rmab_fast.inference import metrics
+        from rmab_fast.study import work  # noqa: F401
+
+        metrics.METRICS_VERSION += by
+
+    client.run(shift, 100)
+    try:
+        with pytest.raises(rf.InputError, match="a worker has another version"):
+            rf.sweep(small(), tmp_path, client=client)
+    finally:
+        client.run(shift, -100)
+    assert not list(tmp_path.glob("*/*.parquet"))
+
+
+def test_a_worker_that_lacks_a_module_fails_the_sweep(client, tmp_path, monkeypatch):
+    (tmp_path / "only_here.py").write_text("WIDTH = 1.0\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    only_here = importlib.import_module("only_here")
+
+    @rf.policy
+    def wide(mean, n):
+        return mean + only_here.WIDTH / n
+
+    with pytest.raises(rf.InputError, match="No module named 'only_here'"):
+        rf.sweep(small(policy=wide), tmp_path / "run", client=client)
 
 
 def test_a_scheduler_that_is_not_there(tmp_path):

@@ -2,18 +2,22 @@
 
 import json
 import os
+import random
+import re
 import resource
 import shutil
 import threading
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import rmab_fast as rf
 from rmab_fast.study import IncompleteRunWarning, schedule
+from rmab_fast.study.parquet import DamagedFileError, Piece, encoded, opened, pieces_of
 from rmab_fast.study.store import Store
 from tests.studies import assert_same, assert_same_run, part_digests, small
 
@@ -71,7 +75,7 @@ def test_a_write_that_fails_at_each_file_in_turn(tmp_path, monkeypatch):
     failed = []
 
     @contextmanager
-    def filling(store, name):
+    def limited(store, name):
         if next(writes) == len(failed):
             resource.setrlimit(resource.RLIMIT_FSIZE, (500, limits[1]))
         try:
@@ -83,7 +87,7 @@ def test_a_write_that_fails_at_each_file_in_turn(tmp_path, monkeypatch):
     while failed.count("run.json") < 2:
         folder, writes = tmp_path / str(len(failed)), count()
         with monkeypatch.context() as patch:
-            patch.setattr(Store, "replacing", filling)
+            patch.setattr(Store, "replacing", limited)
             with pytest.raises(OSError, match="Finished work is kept") as error:
                 rf.sweep(study, folder)
         failed.append(str(error.value).partition(f"{folder}{os.sep}")[2].partition(":")[0])
@@ -160,12 +164,81 @@ def test_damaged_and_missing_files_are_named_and_made_again(tmp_path, monkeypatc
     (folder / "summary.parquet").unlink()
     (folder / "traces" / "00000002.parquet").unlink()
     (folder / "tallies" / "00000003.parquet").write_bytes(b"PAR1")
-    with pytest.raises(rf.InputError, match=r"00000003\.parquet is damaged"):
-        rf.sweep(small(), folder)
-    (folder / "tallies" / "00000003.parquet").unlink()
     with pytest.warns(IncompleteRunWarning):
-        rf.load(folder)
-    assert_recovers(folder, clean, small())
+        run = rf.load(folder)
+    with pytest.raises(rf.InputError, match=r"00000003\.parquet is damaged"):
+        _ = run.summary
+    assert rf.dry_run(small(), folder).least.replications > 0
+    with pytest.warns(UserWarning, match=r"00000003\.parquet was damaged"):
+        assert_same_run(rf.sweep(small(), folder), clean)
+    assert [path.read_bytes() for path in folder.glob("damaged/*")] == [b"PAR1"]
+
+
+def flip(path, bit):
+    data = bytearray(path.read_bytes())
+    data[bit // 8 % len(data)] ^= 1 << bit % 8
+    path.write_bytes(data)
+
+
+@pytest.mark.filterwarnings("ignore:.*was damaged")
+@pytest.mark.parametrize("name", ["replications/*", "traces/*", "tallies/*", "summary.parquet"])
+def test_a_flipped_bit_never_changes_a_table_and_a_rerun_mends_it(tmp_path, name):
+    """The files are so small that many flips land in a header or the footer."""
+    study, bits = small(replications=3, horizon=5, randomizer="water_filling"), random.Random(1)
+    clean = rf.sweep(study, tmp_path / "clean")
+    for trial in range(12):
+        folder = shutil.copytree(clean.path, tmp_path / str(trial))
+        flip(min(folder.glob(name)), bits.randrange(1 << 30))
+        with suppress(DamagedFileError):
+            assert_same_run(rf.load(folder), clean)
+        assert_same_run(rf.sweep(study, folder), clean)
+        assert len(list(folder.glob("damaged/*"))) == ("/" in name)
+        assert_same(pq.read_table(folder / "summary.parquet"), clean.summary)
+
+
+def test_a_change_to_any_byte_of_a_part_is_noticed_or_harmless(tmp_path):
+    table, pieces = pa.table({"x": [1.5, 2.5]}), [Piece("traces", "a", "", 0, 2, 2)]
+    whole, path, harmless = encoded([table], pieces), tmp_path / "part", 0
+    for byte in range(len(whole)):
+        path.write_bytes(whole)
+        flip(path, 8 * byte + byte % 8)
+        with suppress(DamagedFileError), opened(path) as file:
+            assert (file.read().to_pydict(), pieces_of(file)) == (table.to_pydict(), pieces)
+            harmless += 1
+    assert harmless <= len("body= footer=")  # without these words it has no checksums to fail
+
+
+def test_other_readers_can_verify_the_pages(tmp_path):
+    path = min(rf.sweep(small(), tmp_path).path.glob("traces/*"))
+    flip(path, 8 * (path.stat().st_size // 4))
+    with pytest.raises(OSError, match="CRC"):
+        pq.read_table(path, page_checksum_verification=True)
+
+
+def test_a_study_whose_part_was_set_aside_by_another_is_unfinished(tmp_path):
+    clean = rf.sweep(small(name="first"), tmp_path).summary
+    flip(min(tmp_path.glob("tallies/*")), 800)
+    with pytest.warns(UserWarning, match="was damaged"):
+        assert "'first'" in str(rf.sweep(small(name="second", seed=6), tmp_path))
+    assert_same(rf.sweep(small(name="first"), tmp_path).summary[len(clean) :], clean)
+
+
+WITHOUT_FLOCK = """
+import errno, fcntl, os, socket, sys
+def flock(*_):
+    raise OSError(errno.ENOSYS, "no flock")
+fcntl.flock, socket.gethostname = flock, lambda: sys.argv[1]
+from rmab_fast.study.store import Store
+with Store("run").writing():
+    os._exit(9)
+"""
+
+
+def test_a_lock_left_on_a_disk_without_flock_has_a_way_out(python):
+    assert python("-c", WITHOUT_FLOCK, "one").returncode == 9
+    refusal = python("-c", WITHOUT_FLOCK, "other").stderr
+    os.remove(re.search("delete (.*) and run again", refusal)[1])
+    assert python("-c", WITHOUT_FLOCK, "other").returncode == 9
 
 
 def test_an_edited_summary_is_not_believed_and_is_written_again(tmp_path):

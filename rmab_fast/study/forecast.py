@@ -114,9 +114,9 @@ class Forecast(NamedTuple):
         return "\n".join(lines)
 
 
-def check_room(cells: list[Cell], store: Store) -> None:
+def check_room(cells: list[Cell], store: Store, held: Held) -> None:
     """Refuse a sweep that is sure to fill the disk."""
-    sure, held = (cell for cell in cells if not (cell.traces and cell.design.stop)), store.held()
+    sure = (cell for cell in cells if not (cell.traces and cell.design.stop))
     needed = sum(_bytes(task) for cell in sure for task in missing(cell, cell.replications, held))
     if needed > 1.5 * (free := store.free_bytes()):
         raise InputError(

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rmab_fast.engine.replications import Replications
 from rmab_fast.model.stopping import Decision
-from rmab_fast.study.store import Piece, encoded
+from rmab_fast.study.parquet import Piece, encoded
 
 _ROW_GROUP = 1 << 20
 _NAME = pa.dictionary(pa.int32(), pa.string())
@@ -78,7 +78,7 @@ class ReplicationRows:
         ending = (getattr(data, field.name) for field in _ENDING)
         self._arrays.append((np.arange(data.start, stop), *per_arm, *ending))
 
-    def encode(self) -> pa.Buffer:
+    def encode(self) -> bytes:
         counts = [piece.rows for piece in self.pieces]
         arms = [len(arrays[1]) // len(arrays[0]) for arrays in self._arrays]
         index, *per_arm, rounds, chosen, decision = map(
@@ -104,7 +104,7 @@ class TraceRows:
         self.pieces.append(Piece("traces", cell, "", data.start, data.start + len(data), rows))
         self._data.append(data)
 
-    def encode(self) -> pa.Buffer:
+    def encode(self) -> bytes:
         pairs = zip(self.pieces, self._data, strict=True)
         tables = (table for piece, data in pairs for table in trace_tables(piece.cell, data))
         counts = all(data.arms.family in COUNTS for data in self._data)

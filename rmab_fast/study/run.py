@@ -16,9 +16,10 @@ from rmab_fast.model.design import Design
 from rmab_fast.spreadsheet import write_csv
 from rmab_fast.study.cell import Cell
 from rmab_fast.study.derived import Derived
+from rmab_fast.study.parquet import DamagedFileError, opened, pieces_of
 from rmab_fast.study.paths import output_file
 from rmab_fast.study.rows import SCHEMAS, empty_table
-from rmab_fast.study.store import PARTS, Store, opened, pieces_of
+from rmab_fast.study.store import PARTS, Store
 from rmab_fast.study.tallies import Totals
 
 _ROW_BYTES = {"replications": 110, "traces": 48}  # in memory, at least
@@ -59,12 +60,11 @@ class Run:
         return Derived(self._manifest, Totals().update(self._parts["tallies"]))
 
     def _table(self, table: str) -> pa.Table:
-        if not (
-            self.complete and (stamp := self._stamps.get(table)) and stamp == self._stamp(table)
-        ):
-            return pa.concat_tables(self._derived.chunks(table))
-        with opened(self.path / f"{table}.parquet") as file:
-            return file.read().replace_schema_metadata()
+        """The stored table if it is current and undamaged, or else one made from the tallies."""
+        if self.complete and (stamp := self._stamps.get(table)) and stamp == self._stamp(table):
+            with suppress(DamagedFileError), opened(self.path / f"{table}.parquet") as file:
+                return file.read().replace_schema_metadata()
+        return pa.concat_tables(self._derived.chunks(table))
 
     @cached_property
     def parameters(self) -> pa.Table:
@@ -108,7 +108,7 @@ class Run:
             order = {name: 0}
         wanted = {}
         for path in self._parts[table]:
-            with opened(path) as file:
+            with opened(path, footer_only=True) as file:
                 pieces = pieces_of(file)
                 if any(piece.cell in order for piece in pieces):
                     wanted[path] = pieces, file.metadata.num_rows * _ROW_BYTES[table]

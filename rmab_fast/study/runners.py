@@ -5,17 +5,18 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
-from functools import partial
+from time import monotonic
 from typing import Any
 from uuid import uuid4
 
-import pyarrow as pa
+import cloudpickle
 
 from rmab_fast.engine.kernel import available_threads
 from rmab_fast.errors import InputError
-from rmab_fast.study.work import Task, run_batch
+from rmab_fast.study.work import Task, run_batch, version
 
 _POLL_SECONDS = 0.1
+_RECOUNT_SECONDS = 2.0
 
 
 class Runner:
@@ -38,9 +39,7 @@ class Runner:
         """The work that is done in batches not yet collected, where that is known."""
         return 0.0
 
-    def results(
-        self, batches: Iterator[list[Task]]
-    ) -> Generator[tuple[float, dict[str, pa.Buffer]]]:
+    def results(self, batches: Iterator[list[Task]]) -> Generator[tuple[float, dict[str, bytes]]]:
         """The work done so far, with the next batch's parts or, while waiting, with none.
 
         Only a few batches are ever ahead of the caller, which keeps memory flat.
@@ -63,7 +62,7 @@ class Runner:
             for _, future in ahead:
                 future.cancel()
 
-    def collect(self, future: Any) -> dict[str, pa.Buffer]:
+    def collect(self, future: Any) -> dict[str, bytes]:
         return future.result()
 
 
@@ -92,7 +91,7 @@ class Threads(Runner):
     def waited(self, future: Any) -> bool:
         return bool(wait([future], _POLL_SECONDS).done)
 
-    def collect(self, future: Any) -> dict[str, pa.Buffer]:
+    def collect(self, future: Any) -> dict[str, bytes]:
         del self._done[future]
         return future.result()
 
@@ -104,29 +103,49 @@ class Cluster(Runner):
     """Workers send their parts back, so they need no disk. Dask reruns what a lost one held."""
 
     def __init__(self, client: Any) -> None:
-        self._client = client
+        self._client, self._threads, self._counted = client, 0, 0.0
 
     def workers(self) -> int:
-        # Workers may still be in a queue.
-        return max(sum(self._client.nthreads().values()), 2)
+        # Asking is a round trip to the scheduler, so it is not done for every batch.
+        if not self._threads or monotonic() > self._counted + _RECOUNT_SECONDS:
+            self._threads, self._counted = sum(self._client.nthreads().values()), monotonic()
+        return max(self._threads, 2)  # workers may still be in a queue
 
     def submit(self, batch: list[Task]) -> Any:
-        return self._client.submit(partial(run_batch, batch), key=f"rmab-{uuid4().hex}")
+        # Dask can wait for ever on a task that it cannot unpickle. A nested function travels by
+        # value, and this one needs no module of ours until it is running and can report that.
+        def unpack_and_run(pickled: bytes) -> Any:
+            import pickle
+
+            try:
+                run, tasks = pickle.loads(pickled)
+            except Exception as error:
+                return f"{type(error).__name__}: {error}"
+            return run(tasks)
+
+        pickled = cloudpickle.dumps((run_batch, batch))
+        return self._client.submit(unpack_and_run, pickled, key=f"rmab-{uuid4().hex}")
 
     def waited(self, future: Any) -> bool:
         with suppress(TimeoutError, CancelledError):
             future.exception(timeout=10 * _POLL_SECONDS)
         return future.done()
 
-    def collect(self, future: Any) -> dict[str, pa.Buffer]:
+    def collect(self, future: Any) -> dict[str, bytes]:
         from distributed import KilledWorker
 
         try:
-            return future.result()
+            parts = future.result()
         except (CancelledError, KilledWorker) as error:
             raise ConnectionError(
                 f"the cluster lost a batch. Finished work is kept; run again to continue. {error}"
             ) from None
+        if isinstance(parts, str):
+            raise InputError(
+                f"a worker cannot load its task ({parts}). Every worker needs rmab_fast "
+                f"{version()}, and each module that the study's own code imports"
+            )
+        return parts
 
 
 @contextmanager

@@ -78,7 +78,7 @@ def batches(tasks: list[Task], workers: int, sharing: int) -> Iterator[list[Task
     numbers = max(min(_NUMBERS, 2 * _NUMBERS // sharing), _NUMBERS // 8)
     batch: list[Task] = []
     work = kept = 0.0
-    for cell, rows, tables, whole in tasks:
+    for cell, rows, tables, whole, _ in tasks:
         each, written, measured = whole / len(rows), _kept(cell, tables), _measured(cell, tables)
         room = max(numbers // (written + measured), 1)
         left, work, kept = left - _TASK_WORK, work + _TASK_WORK, kept + 4 * measured

@@ -4,25 +4,27 @@ import json
 import os
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
-from functools import cache
-from importlib import import_module
-from itertools import chain, pairwise
+from itertools import count, pairwise
 from os import PathLike
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO
 
-import pyarrow as pa
-import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from rmab_fast.errors import InputError
-from rmab_fast.random import STREAM_VERSION
 from rmab_fast.study.cell import to_json
+from rmab_fast.study.parquet import (
+    FORMAT,
+    FORMAT_VERSION,
+    is_damaged,
+    opened,
+    pieces_of,
+    provenance,
+)
 from rmab_fast.study.paths import as_path
 
-FORMAT_VERSION = 1
 PARTS = ("replications", "traces", "tallies")
 """The folders whose files are only ever added to."""
 TABLES = ("cells", "summary", "curves", "comparisons")
@@ -30,62 +32,7 @@ TABLES = ("cells", "summary", "curves", "comparisons")
 
 _MANIFEST, _LOCK, _PARTIAL = "run.json", ".rmab.lock", ".rmab.partial"
 _HARMLESS = {_LOCK, _PARTIAL, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
-_FORMAT = "rmab_fast run"
-
-
-class Piece(NamedTuple):
-    """What a part holds of one cell for one table: replications `start` to `stop` - 1."""
-
-    table: str
-    cell: str
-    view: str
-    start: int
-    stop: int
-    rows: int
-
-
-@cache
-def provenance() -> dict[str, Any]:
-    names = ("rmab_fast", "numba", "llvmlite", "numpy", "scipy", "pyarrow")
-    versions = {name: import_module(name).__version__ for name in names}
-    stamps = {"format_version": FORMAT_VERSION, "stream_version": STREAM_VERSION}
-    return {"format": _FORMAT, **stamps, "versions": versions}
-
-
-def write_parquet(
-    sink: Any, tables: Iterable[pa.Table], pieces: Sequence[Piece] = (), **options: Any
-) -> None:
-    """Write one or more tables. No Arrow schema is stored, so every reader sees the same types."""
-    tables = iter(tables)
-    first = next(tables)
-    with pq.ParquetWriter(sink, first.schema, store_schema=False, **options) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table)
-        notes = {"rmab_fast": provenance(), "rmab_fast.pieces": pieces}
-        writer.add_key_value_metadata({key: to_json(value) for key, value in notes.items()})
-
-
-def encoded(tables: Iterable[pa.Table], pieces: Sequence[Piece], **options: Any) -> pa.Buffer:
-    """The bytes of a part."""
-    sink = pa.BufferOutputStream()
-    write_parquet(sink, tables, pieces, **options)
-    return sink.getvalue()
-
-
-@contextmanager
-def opened(path: Path, **options: Any) -> Iterator[pq.ParquetFile]:
-    try:
-        with pq.ParquetFile(path, **options) as file:
-            yield file
-    except (pa.ArrowInvalid, KeyError):
-        raise InputError(
-            f"{path} is damaged or is not part of this run: move it away, then sweep again"
-        ) from None
-
-
-def pieces_of(file: pq.ParquetFile) -> list[Piece]:
-    notes = file.metadata.metadata or {}
-    return [Piece(*piece) for piece in json.loads(notes[b"rmab_fast.pieces"])]
+_DAMAGED = "damaged"
 
 
 class Store:
@@ -104,7 +51,7 @@ class Store:
             return None
         try:
             manifest = json.loads((self.path / _MANIFEST).read_bytes())
-            version = {_FORMAT: manifest["format_version"]}[manifest["format"]]
+            version = {FORMAT: manifest["format_version"]}[manifest["format"]]
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             shown = _MANIFEST if _MANIFEST in names else min(names)
             raise InputError(
@@ -120,13 +67,20 @@ class Store:
 
     @contextmanager
     def writing(self) -> Iterator[dict[str, Any]]:
-        """Lock the folder and give its manifest. The lock ends with the process that holds it."""
+        """Lock the folder and give its manifest.
+
+        The lock ends with the process that holds it, except on a disk without flock. There the
+        file's existence is the lock, and only the same machine can tell that its owner has died.
+        """
         self.manifest()  # before leaving a lock file in somebody's folder
         self.path.mkdir(parents=True, exist_ok=True)
         try:
             lock = FileLock(self.path / _LOCK).acquire(blocking=False)
         except Timeout:
-            raise InputError(f"another run is writing to {self.path}: wait for it") from None
+            raise InputError(
+                f"another run is writing to {self.path}: wait for it. If you are sure that none "
+                f"is, a killed job left its lock behind: delete {self.path / _LOCK} and run again"
+            ) from None
         with lock:
             empty: dict[str, Any] = {name: {} for name in ("studies", "shared", "cells")}
             yield self.manifest() or provenance() | empty
@@ -137,7 +91,7 @@ class Store:
         partial, path = self.path / _PARTIAL, self.path / name
         try:
             partial.unlink(missing_ok=True)  # left by a kill
-            with partial.open("xb") as file:
+            with partial.open("x+b") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -160,7 +114,7 @@ class Store:
     def part_names(self) -> list[str]:
         return [f"{folder}/{path.name}" for folder in PARTS for path in self.parts(folder)]
 
-    def add(self, files: dict[str, pa.Buffer]) -> None:
+    def add(self, files: dict[str, bytes]) -> None:
         """Keep a batch's parts. Tallies go last, so a summary never counts rows that are absent."""
         if self._next is None:
             self._next = 1 + max((int(Path(name).stem) for name in self.part_names()), default=0)
@@ -169,11 +123,22 @@ class Store:
                 file.write(files[folder])
         self._next += 1
 
-    def held(self) -> dict[tuple[str, str, str], list[range]]:
-        """The replications that are stored for each (table, cell, view)."""
+    def damaged(self, names: Iterable[str]) -> list[str]:
+        """Those of these files that are not as they were written. It reads every byte."""
+        return [name for name in names if is_damaged(self.path / name)]
+
+    def set_aside(self, name: str) -> Path:
+        """Move a part out of the run, keeping any that was set aside before."""
+        folder = self.path / _DAMAGED
+        folder.mkdir(exist_ok=True)
+        places = (folder / f"{name.replace('/', '-')}.{copy}" for copy in count(1))
+        return (self.path / name).rename(next(place for place in places if not place.exists()))
+
+    def held(self, without: Collection[str] = ()) -> dict[tuple[str, str, str], list[range]]:
+        """The replications that are stored for each (table, cell, view), `without` some parts."""
         found = defaultdict(list)
-        for name in self.part_names():
-            with opened(self.path / name) as file:
+        for name in (name for name in self.part_names() if name not in without):
+            with opened(self.path / name, footer_only=True) as file:
                 for piece in pieces_of(file):
                     found[piece[:3]].append((piece.start, piece.stop, name))
         for spans in found.values():

@@ -1,5 +1,6 @@
 """`sweep`: compute what a folder lacks of a study."""
 
+import warnings
 from collections.abc import Mapping
 from os import PathLike
 from typing import Any
@@ -10,14 +11,15 @@ from rmab_fast.errors import InputError
 from rmab_fast.model.spec import Count, validated
 from rmab_fast.simulation import default_checkpoints
 from rmab_fast.study.cell import Cell, shared_digest
+from rmab_fast.study.computing import compute_missing
 from rmab_fast.study.derived import Derived
-from rmab_fast.study.filling import fill
 from rmab_fast.study.forecast import Forecast, check_room, try_out
 from rmab_fast.study.grid import Study
+from rmab_fast.study.parquet import provenance, write_parquet
 from rmab_fast.study.run import Run
 from rmab_fast.study.runners import runner
 from rmab_fast.study.schedule import Held
-from rmab_fast.study.store import TABLES, Store, provenance, write_parquet
+from rmab_fast.study.store import TABLES, Store
 from rmab_fast.study.tallies import Totals
 
 StudyLike = Study | Mapping[str, Any] | str | PathLike[str]
@@ -48,15 +50,17 @@ def sweep(
     threads = validated("threads", threads, Count | None)
     progress = progress or (lambda share: None)
     fingerprint, manifest = study.fingerprint(), store.manifest()
-    if not (manifest and manifest["latest"] == fingerprint and _intact(store, manifest)):
+    damaged = store.damaged(store.part_names())
+    if damaged or not (manifest and manifest["latest"] == fingerprint and _intact(store, manifest)):
         cells = study.cells()
         try_out(cells)
-        check_room(cells, store)
+        check_room(cells, store, store.held(damaged))
         with runner(client, threads) as workers, store.writing() as manifest:
+            _drop_lost_parts(store, manifest, damaged)
             held, totals = store.held(), Totals()
             _enter(manifest, study.name, cells, held)
             store.save(manifest)
-            imprecise = fill(store, cells, held, totals, workers, progress)
+            imprecise = compute_missing(store, cells, held, totals, workers, progress)
             derived = Derived(manifest, totals.update(store.parts("tallies")))
             for table in TABLES:
                 with store.replacing(f"{table}.parquet") as file:
@@ -73,11 +77,29 @@ def dry_run(study: StudyLike, out: str | PathLike[str] | None = None) -> Forecas
     """Check a study, and say what `sweep` would compute and store. Nothing is written."""
     cells, store = as_study(study).cells(), None if out is None else Store(out)
     try_out(cells)
-    return Forecast.of(cells, store.held() if store and store.manifest() else {})
+    held = store.held(store.damaged(store.part_names())) if store and store.manifest() else {}
+    return Forecast.of(cells, held)
 
 
 def _intact(store: Store, manifest: dict[str, Any]) -> bool:
-    return manifest.get("tables") == store.table_sizes() and manifest["parts"] == store.part_names()
+    sizes = store.table_sizes()
+    listed = manifest.get("tables") == sizes and manifest["parts"] == store.part_names()
+    return listed and not store.damaged(f"{table}.parquet" for table in sizes)
+
+
+def _drop_lost_parts(store: Store, manifest: dict[str, Any], damaged: list[str]) -> None:
+    """Set damaged parts aside. A lost part may have been any study's, so none stays finished."""
+    present = set(store.part_names())
+    if damaged or not present.issuperset(manifest.get("parts", ())):
+        for study in manifest["studies"].values():
+            study["finished"] = False
+    # They are checked again, since another sweep may have replaced them before we had the lock.
+    for name in store.damaged(present.intersection(damaged)):
+        warnings.warn(
+            f"{name} was damaged, and is now {store.set_aside(name)}. What this study needs of it "
+            "will be computed again",
+            stacklevel=3,
+        )
 
 
 def _enter(manifest: dict[str, Any], name: str, cells: list[Cell], held: Held) -> None:

@@ -15,7 +15,7 @@ from rmab_fast.inference import tally
 from rmab_fast.inference.sums import Array, accumulated, added, terms
 from rmab_fast.inference.tally import Difference, Form, Key, Measure, Tally
 from rmab_fast.study.cell import to_json
-from rmab_fast.study.store import Piece, encoded, opened, pieces_of
+from rmab_fast.study.parquet import Piece, encoded, opened, pieces_of
 
 _SCHEMA = pa.schema([("layout", pa.string()), ("sums", pa.list_(pa.float64()))])
 
@@ -62,7 +62,7 @@ class TallyRows:
             self._sums.append(new)
         self._open[*piece[:3], piece.stop] = row
 
-    def encode(self) -> pa.Buffer:
+    def encode(self) -> bytes:
         table = pa.table([self._layouts, [sums.ravel() for sums in self._sums]], schema=_SCHEMA)
         options = {"use_dictionary": ["layout"], "write_statistics": False}
         return encoded([table], self.pieces, **options)

@@ -6,17 +6,17 @@ from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
+import rmab_fast
 from rmab_fast import random
 from rmab_fast.engine.kernel import on_one_thread
 from rmab_fast.engine.replications import Replications
 from rmab_fast.errors import InputError
+from rmab_fast.inference import metrics
 from rmab_fast.inference.metrics import curve_measures
 from rmab_fast.inference.tally import Measure, paired
 from rmab_fast.study.cell import Cell
+from rmab_fast.study.parquet import Piece
 from rmab_fast.study.rows import ReplicationRows, TraceRows
-from rmab_fast.study.store import Piece
 from rmab_fast.study.tallies import TallyRows
 
 _SLICE_SECONDS = 0.3
@@ -25,13 +25,23 @@ Tick = Callable[[float], None]
 """Called with the work of a batch that is done. It raises to abandon the batch."""
 
 
+def version() -> str:
+    """What a worker must share with its caller to give the same results."""
+    streams, measures = random.STREAM_VERSION, metrics.METRICS_VERSION
+    return f"{rmab_fast.__version__} (streams {streams}, metrics {measures})"
+
+
 class Task(NamedTuple):
-    """Some replications of a cell, and the tables that lack them. `work` is about their pulls."""
+    """Some replications of a cell, and the tables that lack them. `work` is about their pulls.
+
+    `made_by` is the version of the process that made the task.
+    """
 
     cell: Cell
     rows: range
     tables: frozenset[str]
     work: float
+    made_by: str = version()
 
 
 def play(cell: Cell, rows: range, **options: Any) -> Replications:
@@ -53,13 +63,15 @@ def _sliced(task: Task) -> Iterator[Task]:
 
 
 @on_one_thread()
-def run_batch(tasks: Sequence[Task], tick: Tick | None = None) -> dict[str, pa.Buffer]:
+def run_batch(tasks: Sequence[Task], tick: Tick | None = None) -> dict[str, bytes]:
     """The parts that hold these tasks' results, by folder. It touches no file."""
     replications, traces, tallies = ReplicationRows(), TraceRows(), TallyRows()
     baseline_measures, done = lru_cache(maxsize=2)(_baseline_measures), 0.0
-    for cell, rows, tables, work in chain.from_iterable(map(_sliced, tasks)):
-        if cell.stream_version != random.STREAM_VERSION:
-            raise InputError("a worker has another version of rmab_fast: install the same on all")
+    for cell, rows, tables, work, wanted in chain.from_iterable(map(_sliced, tasks)):
+        if wanted != version():
+            raise InputError(
+                f"a worker has another version of rmab_fast, {version()}: install {wanted} on all"
+            )
         try:
             data = play(
                 cell,

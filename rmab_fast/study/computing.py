@@ -1,4 +1,4 @@
-"""Fill a store with what it lacks, in rounds if there are precision targets."""
+"""Compute what a store lacks, in rounds if there are precision targets."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -12,7 +12,7 @@ from rmab_fast.study.store import Store
 from rmab_fast.study.tallies import Totals, finished
 
 
-def fill(
+def compute_missing(
     store: Store, cells: list[Cell], held: Held, totals: Totals, workers: Runner, progress: Progress
 ) -> list[str]:
     """Gives the cells that reached a cap before their precision target."""
@@ -36,7 +36,7 @@ def fill(
         shown += (1 - shown) * work / whole
         if not targeted:
             break
-        for cell, rows, tables, _ in tasks:
+        for cell, rows, tables, *_ in tasks:
             for table in tables:
                 held.setdefault((table, cell.id, cell.views[table]), []).append(rows)
         raised = {}
