@@ -11,7 +11,7 @@ def _column(text: str) -> Any:
     return typer.Option(help=text, rich_help_panel="Reading the log", metavar="TITLE")
 
 
-LogFile = Annotated[Path, typer.Argument(help="CSV, TSV, Excel or Parquet.", metavar="LOG")]
+LogFile = Annotated[Path, typer.Argument(help="CSV, TSV, Excel, Parquet or JSON.", metavar="LOG")]
 DESIGN_HELP = "A TOML file with the design, or with a study of one cell."
 Arms = Annotated[
     str | None, typer.Option(help="The arms' names in order, as A,B,C, or their number.")
@@ -24,6 +24,20 @@ TimeColumn = Annotated[str | None, _column("The column that orders the rows, or 
 BatchColumn = Annotated[str | None, _column("The column of batches, or none.")]
 PropensityColumn = Annotated[
     str | None, _column("What the propensity columns' titles start with, or none.")
+]
+CountColumn = Annotated[str | None, _column("The column of subjects in each row, or none.")]
+SdColumn = Annotated[str | None, _column("The column of their sd, if the outcome is their mean.")]
+FeedbackColumn = Annotated[
+    str | None, _column("The outcome that the design allocated on, if it is not the reward.")
+]
+SubjectColumn = Annotated[str | None, _column("The column that identifies subjects, or none.")]
+Where = Annotated[
+    list[str] | None,
+    typer.Option(
+        help="Keep the rows with site=A, site=A,B or site!=C; repeat it for more conditions.",
+        rich_help_panel="Reading the log",
+        metavar="TITLE=VALUE",
+    ),
 ]
 Sheet = Annotated[str | None, _column("The sheet of a workbook.")]
 Decimal = Annotated[
@@ -41,6 +55,17 @@ def split(text: str | None) -> Any:
 
 def shared(context: typer.Context) -> dict[str, Any]:
     """The options above, as the arguments that `analyze` and `allocate` both take."""
-    names = ("family", "seed", "arm", "reward", "time", "batch", "propensity", "sheet", "decimal")
+    names: tuple[str, ...] = (
+        "family",
+        "seed",
+        "arm",
+        "reward",
+        "time",
+        "batch",
+        "propensity",
+        "sheet",
+        "decimal",
+    )
     given = context.params
+    names += ("sd_column", "feedback", "subject", "where")
     return {name: given[name] for name in names} | {n: split(given[n]) for n in ("arms", "sd")}

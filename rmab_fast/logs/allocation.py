@@ -11,12 +11,11 @@ from numpy.typing import NDArray
 
 from rmab_fast.engine.follow import follow
 from rmab_fast.errors import InputError
-from rmab_fast.logs.reading import as_log
+from rmab_fast.logs.reading import as_log, rounds_and_title
 from rmab_fast.logs.setting import Setting, check_rewards
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
 from rmab_fast.model.randomizers import PrivateCounter
-from rmab_fast.model.spec import Count, validated
 from rmab_fast.model.stopping import Decision
 
 
@@ -80,7 +79,7 @@ def allocate(
     *,
     seed: int | None = None,
     arms: Any = None,
-    count: int | None = None,
+    count: Any = None,
     sd: Any = None,
     family: Any = None,
     **reading: Any,
@@ -91,10 +90,10 @@ def allocate(
     `design` is a `Design` or the path of its TOML file. Keep one `seed` for a whole experiment.
     `arms` gives their names or number, and `sd` and `family` what the policy leaves open; nothing
     is estimated from the log, since the design would then change as it ran. Other arguments are
-    as in `read_log`.
+    as in `read_log`, and so is a `count` that is a column's title; a list gives both kinds.
     """
     setting = Setting.of(design, arms=arms, family=family, sd=sd, seed=seed)
-    count = validated("count", count, Count | None)
+    count, reading["count"] = rounds_and_title(count)
     if setting.design is None:
         raise InputError("allocate needs a design")
     if setting.seed is None and isinstance(setting.design.randomizer, PrivateCounter):

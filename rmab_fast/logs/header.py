@@ -1,80 +1,129 @@
-"""Which row of a sheet is its header, and which columns make the log."""
+"""Which row of a table is its header, and which columns make the log."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from rmab_fast.errors import InputError
+from rmab_fast.errors import InputError, unknown
 from rmab_fast.model.spec import canonical
 
-# The usual titles of each column. Of those in a file, the first listed is taken.
-_TITLES = {
-    "arm": ("arm", "treatment", "variant", "action", "group", "condition"),
-    "reward": ("reward", "outcome", "response", "conversion", "converted", "success"),
-    "time": ("round", "t", "timestamp", "datetime", "time", "date"),
-    "batch": ("batch", "wave"),
-    "propensity": ("propensity", "probability", "pscore"),
-}
-NEEDED = ("arm", "reward")
+HEADER_ROWS = 100
+"""How far down the header may be."""
 PER_ARM = "propensity of "
-"""The role of one arm's column of propensities is this, and then the arm's name."""
+"""The role of a column that may hold one arm's propensities is this, and then the arm's name."""
+FILTER = "filter on "
+"""The role of a column that selects or groups rows is this, and then its title as given."""
+
+_PEOPLE = ("subject", "user", "visitor", "participant", "patient", "customer")
+# The usual titles of each column. Titles that share a string are rivals, and a file may hold only
+# one of them. A later string counts only if the file has no title from an earlier one.
+_TITLES = {
+    "arm": ("arm treatment variant action group condition", "variation"),
+    "reward": (
+        "reward outcome response conversion converted success",
+        "successes conversions mean",
+    ),
+    "time": ("round", "t", "timestamp", "datetime", "time", "date"),
+    "batch": ("batch wave",),
+    "propensity": ("propensity probability pscore", "propensity_score"),
+    "count": (
+        "count n total trials samples sample_size impressions sessions visits views "
+        + " ".join(f"{noun}s" for noun in _PEOPLE),
+    ),
+    "sd_column": ("sd std stdev stddev standard_deviation",),
+    "feedback": (),
+    "subject": (*(f"{noun}_id" for noun in _PEOPLE), *_PEOPLE),
+    # Only rows of counts use these two.
+    "failures": ("failures", "failure"),
+    "period": ("day", "week", "month", "period"),
+}
+_NEEDED = ("arm", "reward")
+# Rivals for these roles matter only in rows of counts, so they are passed on as "count 2".
+_OF_COUNTS = ("count", "sd_column")
+
+
+def how_to_name(role: str) -> str:
+    return f"--{role.replace('_', '-')}, or {role}= in read_log"
 
 
 class Titles(NamedTuple):
-    """The titles that a user gave. None stands for the usual ones, and "none" for no column."""
+    """The titles that a user `gave` by role, with "none" for no column, and those to filter on."""
 
-    arm: str | None = None
-    reward: str | None = None
-    time: str | None = None
-    batch: str | None = None
-    propensity: str | None = None
+    gave: dict[str, str]
+    filters: Sequence[str] = ()
 
-    def _choices(self, role: str) -> tuple[str, ...]:
-        given = getattr(self, role)
-        if given is None:
-            return _TITLES[role]
-        return () if canonical(given) == "none" and role not in NEEDED else (given,)
+    def ignores(self, role: str) -> bool:
+        return role not in _NEEDED and canonical(self.gave.get(role, "")) == "none"
 
-    def _places(self, row: list[str]) -> dict[str, int]:
-        cells = list(map(canonical, row))
-        places: dict[str, int] = {}
-        # A title that the user gave is not free for another role.
-        for role in sorted(self._fields, key=lambda role: getattr(self, role) is None):
-            free = [cell if i not in places.values() else None for i, cell in enumerate(cells)]
-            if title := next((t for t in map(canonical, self._choices(role)) if t in free), None):
-                places[role] = free.index(title)
-        if self.time is None and "time" in places and cells[places["time"]] == "time":
-            places |= {"date": cells.index("date")} if "date" in cells else {}
-        for stem in self._choices("propensity"):
-            pattern = re.compile(rf"\s*{re.escape(stem.rstrip('_ .'))}[_ .]+(\S.*)", re.IGNORECASE)
-            matches = {i: pattern.fullmatch(cell) for i, cell in enumerate(row)}
-            each = {PER_ARM + match[1].strip(): i for i, match in matches.items() if match}
-            if len(each) > 1:
-                return {role: i for role, i in places.items() if role != "propensity"} | each
-        return places
+    def _choices(self, role: str) -> list[list[str]]:
+        if role in self.gave:
+            return [] if self.ignores(role) else [[self.gave[role]]]
+        return [rivals.split() for rivals in _TITLES[role]]
+
+    def _candidates(self, role: str, cells: list[str]) -> list[int]:
+        # A title that the user gave is not free for another role, but a time may be a batch too.
+        shared = {role, "batch"} if role == "time" else {role}
+        taken = {canonical(title) for other, title in self.gave.items() if other not in shared}
+        filters = set(map(canonical, self.filters))
+        for rivals in self._choices(role):
+            free = set(map(canonical, rivals)) - (set() if role in self.gave else taken)
+            if found := [i for i, cell in enumerate(cells) if cell in free]:
+                return [i for i in found if cells[i] not in filters] or found
+        return []
+
+    def _per_arm(self, row: list[str]) -> dict[str, int]:
+        for stem in (stem for rivals in self._choices("propensity") for stem in rivals):
+            pattern = re.compile(rf"(?is)\s*{re.escape(stem.rstrip('_ .'))}[_ .]\s*(\S.*?)\s*")
+            matches = enumerate(map(pattern.fullmatch, row))
+            if each := {PER_ARM + match[1]: i for i, match in matches if match}:
+                return each
+        return {}
+
+    def _header(self, rows: list[list[str]]) -> int:
+        """The first row with the arm's and the reward's titles, or else the most like a header."""
+        for i, row in enumerate(rows):
+            cells = list(map(canonical, row))
+            if all(self._candidates(role, cells) for role in _NEEDED):
+                return i
+        words = [sum(cell.strip()[:1].isalpha() for cell in row) for row in rows]
+        numbers = [any(cell.strip()[:1].isdigit() for cell in row) for row in rows]
+        return max(range(len(rows)), key=lambda i: (words[i] > 1, not numbers[i], words[i]))
 
     def pick(self, rows: list[list[str]]) -> tuple[int, dict[str, int]]:
-        """The first row that has the arm's and the reward's titles, and the columns' places."""
-        found = list(map(self._places, rows))
-        ranks = [
-            (sum(role in p for role in NEEDED), sum(map(bool, r)))
-            for p, r in zip(found, rows, strict=True)
-        ]
-        complete = [i for i, (needed, _) in enumerate(ranks) if needed == len(NEEDED)]
+        """Which of the first rows is the header, and the place of each column to read, by role."""
         if not rows:
             raise InputError("the sheet is empty")
-        above = complete[0] if complete else ranks.index(max(ranks))
-        places, row = found[above], rows[above]
-        for role in self._fields:
-            wanted = role in NEEDED or (getattr(self, role) is not None and self._choices(role))
-            if wanted and not any(name.startswith(role) for name in places):
-                titles = " or ".join(map(repr, self._choices(role)))
+        row = rows[above := self._header(rows)]
+        cells, places = list(map(canonical, row)), self._per_arm(row)
+        for role in _TITLES:
+            found = self._candidates(role, cells)
+            wanted = role in _NEEDED or (role in self.gave and not self.ignores(role))
+            if wanted and not found and not any(name.startswith(role) for name in places):
+                titles = " or ".join(repr(t) for rivals in self._choices(role) for t in rivals)
                 raise InputError(
-                    f"no {role} column: none is titled {titles}. "
-                    f"Name it with --{role}, or {role}= in read_log. The likeliest header holds "
+                    f"no {role.removesuffix('_column')} column: none is titled {titles}. Name it "
+                    f"with {how_to_name(role)}. The likeliest header holds "
                     f"{', '.join(repr(cell[:40]) for cell in row[:30] if cell)}"
                 )
-        for role, place in places.items():
-            twins = [cell for cell in row if canonical(cell) == canonical(row[place])]
-            if len(twins) > 1 and not role.startswith(PER_ARM):
-                raise InputError(f"the {role} column is ambiguous: the header has {twins}")
+            if len(found) > 1 and role in _OF_COUNTS:
+                places[f"{role} 2"] = found[1]
+            elif len(found) > 1 and (wanted or role in ("time", "batch", "propensity")):
+                raise ambiguous(role, [row[i].strip() for i in found])
+            places |= {role: found[0]} if found else {}
+        time = places.get("time")
+        if "time" not in self.gave and time is not None and cells[time] == "time":
+            places |= {"date": cells.index("date")} if "date" in cells else {}
+        for title in self.filters:
+            if cells.count(canonical(title)) != 1:
+                raise unknown(
+                    "column", title, (cell for cell in row if cell and row.count(cell) < 2)
+                )
+            places[FILTER + title] = cells.index(canonical(title))
         return above, places
+
+
+def ambiguous(role: str, titles: list[str]) -> InputError:
+    return InputError(
+        f"the {role.removesuffix('_column')} column is ambiguous: the header has "
+        f"{' and '.join(map(repr, titles))}. Name one with {how_to_name(role)}"
+    )

@@ -28,7 +28,7 @@ def _plain(text: str) -> str:
     return text.removesuffix(".0") if re.fullmatch(r"\d+\.0", text) else text
 
 
-def _folded(text: str) -> str | Fraction:
+def folded(text: str) -> str | Fraction:
     """What is left of a name when slips of typing are taken out."""
     words = unicodedata.normalize("NFKC", _plain(text)).casefold().split()
     text = "".join(filter(str.isprintable, " ".join(words))).rstrip(".,;:")
@@ -37,10 +37,17 @@ def _folded(text: str) -> str | Fraction:
 
 def index_of(text: str, names: tuple[str, ...]) -> int:
     """The arm that `text` names, in any letter case if only one fits; otherwise -1."""
-    if text in names:
-        return names.index(text)
-    alike = [k for k, name in enumerate(names) if _folded(name) == _folded(text)]
+    for spelling in text, _plain(text):
+        if spelling in names:
+            return names.index(spelling)
+    alike = [k for k, name in enumerate(names) if folded(name) == folded(text)]
     return alike[0] if len(alike) == 1 else -1
+
+
+def arranged(names: Sequence[str]) -> tuple[str, ...]:
+    """Numbers in order, and a control first. Other names stay as they come."""
+    names = sorted(names, key=float) if all(map(_NUMBER.fullmatch, names)) else list(names)
+    return (names.pop(control_among(names)), *names) if names else ()
 
 
 def order_of(
@@ -51,22 +58,23 @@ def order_of(
         if len(set(given)) < len(given):
             raise InputError(f"arms = {given}: should all differ")
         return given
-    spelled: dict[str | Fraction, str] = {}
-    for name in map(_plain, found):
-        if (other := spelled.setdefault(_folded(name), name)) != name:
-            raise InputError(
-                f"{other!r} and {name!r} may be one arm or two: list the arms' names with --arms, "
-                "or arms="
-            )
-    names = list(spelled.values())
-    if titled and spelled.keys() <= set(map(_folded, titled)):
-        names = [spelled.get(_folded(title), title) for title in titled]
-    if all(map(_NUMBER.fullmatch, names)):
-        names.sort(key=float)
-    if names:
-        names.insert(0, names.pop(control_among(names)))
+    if titled and all(index_of(name, tuple(titled)) >= 0 for name in found):
+        # Where the rows spell an arm otherwise than its title does, their spelling is kept.
+        own = {index_of(name, tuple(titled)): name for name in found}
+        names = arranged(
+            [t if t in found else _plain(own[k]) if k in own else t for k, t in enumerate(titled)]
+        )
+    else:
+        spelled: dict[str | Fraction, str] = {}
+        for name in map(_plain, found):
+            if (other := spelled.setdefault(folded(name), name)) != name:
+                raise InputError(
+                    f"{other!r} and {name!r} may be one arm or two: list the arms' names with "
+                    "--arms, or arms="
+                )
+        names = arranged(list(spelled.values()))
     if given is None or given == len(names):
-        return tuple(names)
+        return names
     if set(names) <= set(indices := tuple(map(str, range(given)))):
         return indices
     raise InputError(

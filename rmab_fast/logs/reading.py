@@ -2,7 +2,8 @@
 
 import csv
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from inspect import getfullargspec
 from os import PathLike
@@ -10,23 +11,29 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rmab_fast.errors import InputError, unknown
 from rmab_fast.logs.cells import Column
-from rmab_fast.logs.header import NEEDED, PER_ARM, Titles
+from rmab_fast.logs.counts import holds_counts, read_counts, seem_cumulative
+from rmab_fast.logs.filters import filters_of
+from rmab_fast.logs.header import FILTER, PER_ARM, Titles
 from rmab_fast.logs.naming import ArmsGiven, index_of, order_of
-from rmab_fast.logs.sheets import Sheet, read_sheet
+from rmab_fast.logs.propensities import per_arm_columns, probabilities, table_of
+from rmab_fast.logs.sheets import Columns, read_columns
+from rmab_fast.logs.times import batch_key, in_order, time_key
 from rmab_fast.model.log import Log
-from rmab_fast.model.spec import MAX_ARMS, MAX_SIZE, validated
+from rmab_fast.model.spec import MAX_ARMS, MAX_SIZE, Count, validated
 from rmab_fast.study.axes import at
 
-_READING = {*Titles._fields, "decimal", "sheet"}
-_TOTALS = re.compile(r"((grand|sub) ?)?totals?:?|sum|mean|average", re.IGNORECASE)
+_TOTALS = re.compile(r"((grand|sub) ?)?totals?:?|sum|mean|average|overall", re.IGNORECASE)
+_REMARK = re.compile(r"[#*(]|.*:|\S+ \S+ \S")
+_CUMULATIVE = "Every arm's counts only ever grow, as running totals would."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TableLog(Log):
-    """A log read from a table. `notes` tell what reading did to its rows.
+    """A log read from a table. `notes` name the columns read, and tell what became of the rows.
 
     Unless `declared`, its arms are only those that the table mentions.
     """
@@ -35,110 +42,228 @@ class TableLog(Log):
     declared: bool = False
 
 
-def _without_empty_rows(sheet: Sheet) -> tuple[dict[str, Column], int]:
-    count = len(sheet.columns["arm"])
-    rows: Any = range(sheet.first_row, sheet.first_row + count)
-    columns = {role: Column(c, sheet.titles[role], rows) for role, c in sheet.columns.items()}
-    empty = columns["reward"].blank()
-    for column in columns.values():
-        if not empty.any():
-            return columns, 0
-        empty = empty & column.blank()
-    rows = sheet.first_row + np.flatnonzero(~empty)
-    kept = {role: Column(c.cells.filter(~empty), c.title, rows) for role, c in columns.items()}
-    return kept, count - len(rows)
+@dataclass(frozen=True)
+class Rows:
+    """A table's `columns`, the `titles` that chose them, and `notes` on the rows left out."""
+
+    columns: Columns
+    titles: Titles
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.columns["arm"].cells) if self.columns else 0
+
+    def take(self, places: np.ndarray, *notes: str) -> "Rows":
+        columns = {role: column.take(places) for role, column in self.columns.items()}
+        return Rows(columns, self.titles, (*self.notes, *notes))
 
 
-def _arms(column: Column) -> tuple[np.ndarray, list[str]]:
-    codes, spellings = column.labels()
-    if len(spellings) > MAX_ARMS:
-        raise InputError(f"{column.title} has {len(spellings):,} values: at most {MAX_ARMS:,} arms")
-    if "" in spellings:
-        column.refuse((np.array(spellings) == "")[codes], "the arm's name")
-    if _TOTALS.fullmatch(spellings[codes[-1]]) and np.count_nonzero(codes == codes[-1]) == 1:
-        column.refuse(codes == codes[-1], "an arm: remove the row of totals")
-    return codes, spellings
+def _without_filler(rows: Rows) -> Rows:
+    """Without empty rows, or the header that comes again where two files were joined."""
+    reward = rows.columns["reward"]
+    empty = reward.blank()
+    for column in rows.columns.values():
+        empty = empty & column.blank() if empty.any() else empty
+    if skipped := int(np.count_nonzero(empty)):
+        note = f"Skipped {skipped:,} empty row{'s' * (skipped > 1)}."
+        rows = rows.take(np.flatnonzero(~empty), note)
+    if not reward.is_numeric() and reward.title.lower() != "success":  # which is also an outcome
+        again = pc.equal(rows.columns["reward"].text(), reward.title).to_numpy()
+        rows = rows.take(np.flatnonzero(~again)) if again.any() else rows
+    return rows
 
 
-def _batches(column: Column) -> np.ndarray:
-    """Numbers as they are; other labels as 0, 1, ... in order of appearance."""
-    column.refuse(column.blank(), "given in every row")
-    codes, spellings = column.labels()
-    if all(re.fullmatch(r"-?\d{1,18}", text) for text in spellings):
-        return np.array(list(map(int, spellings)))[codes]
-    first = {text: i for i, text in enumerate(dict.fromkeys(map(str.casefold, spellings)))}
-    return np.array([first[text.casefold()] for text in spellings], float)[codes]
+def _check_footer(columns: Columns, codes: np.ndarray, spellings: Sequence[str]) -> None:
+    """Totals, or a note under the table, would be taken for one more arm."""
+    column, times = columns["arm"], np.bincount(codes)
+    for code in (code for code, text in enumerate(spellings) if _TOTALS.fullmatch(text)):
+        if "count" in columns or (times[code] == 1 and code == codes[-1]):
+            column.refuse(codes == code, "an arm: remove the row of totals, or list the --arms")
+    if times[codes[-1]] == 1 < times.max() and _REMARK.match(spellings[codes[-1]]):
+        last = np.array([len(codes) - 1])
+        if all(c.take(last).blank()[0] for role, c in columns.items() if role != "arm"):
+            column.refuse(codes == codes[-1], "an arm: remove this note, or list the --arms")
 
 
-def _probabilities(column: Column, *spelling: Any) -> np.ndarray:
-    values = column.numbers(*spelling)
-    column.refuse(~((values >= 0) & (values <= 1)), "a probability, from 0 to 1")
-    return values
+def _subjects(column: Column) -> np.ndarray:
+    """A code for each subject. A row without one is taken to be someone new."""
+    codes = replace(column, cells=column.text()).distinct()[0].astype(np.int64)
+    blank = column.blank()
+    codes[blank] = codes.max() + 1 + np.arange(np.count_nonzero(blank))
+    return codes
+
+
+def _time_keys(columns: Columns) -> dict[str, np.ndarray]:
+    """By role, the numbers that put the rows in order; a later one breaks the ties."""
+    clocks = [role for role in ("date", "time") if role in columns]
+    keys: dict[str, np.ndarray] = {
+        role: time_key(columns[role], role != clocks[0]) for role in clocks
+    }
+    if batch := columns.get("batch"):
+        batch.refuse(batch.blank(), "given in every row, or ignored with --batch none")
+        if (key := batch_key(batch)) is not None:
+            keys["batch"] = key
+    return keys
 
 
 def _order(keys: list[np.ndarray]) -> np.ndarray | None:
     """The rows in time order, with ties as they stand; None if that is how they stand."""
-    if all((key[1:] >= key[:-1]).all() for key in keys):
+    if all(map(in_order, keys)):
         return None
     order = np.lexsort(keys[::-1])
-    return None if (order[1:] > order[:-1]).all() else order
+    return None if in_order(order) else order
 
 
-def _log(sheet: Sheet, arms: Any, decimal: str | None) -> TableLog:
-    columns, skipped = _without_empty_rows(sheet) if sheet.columns else ({}, 0)
-    if not columns or not len(columns["arm"].cells):
+def _by_appearance(codes: np.ndarray) -> np.ndarray:
+    return pa.array(codes).dictionary_encode().indices.to_numpy()
+
+
+def _batches(column: Column, order: Any) -> np.ndarray:
+    """Labels that sort in time order: whole numbers as they are if they do, or else 0, 1, ..."""
+    codes, spellings = column.labels()
+    whole = all(re.fullmatch(r"-?\d{1,18}(\.0)?", text) for text in spellings)
+    names = [int(text.removesuffix(".0")) if whole else text.casefold() for text in spellings]
+    labels = (np.array(names) if whole else np.unique(names, return_inverse=True)[1])[codes[order]]
+    return (
+        labels
+        if whole and in_order(pa.array(labels).unique().to_numpy())
+        else _by_appearance(labels)
+    )
+
+
+def _in_use(columns: Columns, counted: bool) -> Columns:
+    """Without the columns that turned out to have no part in this log."""
+    unused = {"count", "count 2", "sd_column", "sd_column 2", "failures", "period"}
+    if counted:
+        unused = {"subject", "period"} | ({"failures"} if "count" in columns else set())
+        if "period" in columns and not columns.keys() & {"time", "batch"}:
+            columns = columns | {"batch": columns["period"]}
+    return {r: c for r, c in columns.items() if r not in unused and not r.startswith(FILTER)}
+
+
+def _columns_note(columns: Columns, each: dict[str, Column]) -> str:
+    roles = {r.removesuffix("_column"): c.title for r, c in columns.items() if PER_ARM not in r}
+    read = [title if title.lower() == r else f"{title} (as {r})" for r, title in roles.items()]
+    titles = [column.title for column in each.values()]
+    read += titles if len(titles) < 4 else [f"{titles[0]} to {titles[-1]}"]
+    return f"Columns read: {', '.join(read)}."
+
+
+def log_of(rows: Rows, arms: Any) -> TableLog:
+    """The log that these rows hold."""
+    if not len(rows):
         names = order_of([], arms)
         return TableLog(np.empty(0, int), np.empty(0), names=names, declared=arms is not None)
-    spelling = decimal, sheet.separator
-    columns = {r: c for r, c in columns.items() if r in NEEDED or not c.is_empty()}
-    codes, spellings = _arms(columns["arm"])
-    values = {"reward": columns["reward"].numbers(*spelling)}
-    huge = (values["reward"] > MAX_SIZE) | (values["reward"] < -MAX_SIZE)
-    columns["reward"].refuse(huge, "finite, and at most 1e100")
-    clocks = sorted(columns.keys() & {"date", "time"})
-    keys = {role: columns[role].times(*spelling) for role in clocks}
-    if "batch" in columns:
-        values["batch"] = _batches(columns["batch"])
-        keys |= {"batch": values["batch"]} if values["batch"].dtype.kind == "i" else {}
-    order = _order(list(keys.values()))
-    if order is not None and clocks and columns[clocks[0]].wraps():
-        columns[clocks[0]].refuse(
-            np.diff(keys[clocks[0]], prepend=keys[clocks[0]][0]) < 0,
-            "given with its full date, since it may be out of order or after midnight or New "
-            "Year; to keep the rows as they are, use --time none",
-        )
+    needed = {"arm", "reward"} | rows.titles.gave.keys() & {"count", "feedback"}
+    found = {r: c for r, c in rows.columns.items() if r in needed or not c.is_empty()}
+    counted = holds_counts(found, rows.titles)
+    columns, notes = _in_use(found, counted), list(rows.notes)
+    codes, spellings = columns["arm"].labels()
+    if len(spellings) > MAX_ARMS:
+        title = columns["arm"].title
+        raise InputError(f"{title} has {len(spellings):,} values: at most {MAX_ARMS:,} arms")
+    if "" in spellings:
+        columns["arm"].refuse((np.array(spellings) == "")[codes], "the arm's name")
+    listed = arms if isinstance(arms, tuple) else ()
+    if each := per_arm_columns(columns, listed or spellings):
+        columns.pop("propensity", None)
+    elif not listed:
+        _check_footer(columns, codes, spellings)
 
+    values: dict[str, Any]
+    if counted:
+        values, meaning = read_counts(columns)
+        notes.append(meaning)
+    else:
+        values = {
+            role: columns[role].numbers() for role in ("reward", "feedback") if role in columns
+        }
+        if "count" in found and "subject" not in found:
+            title = found["count"].title
+            notes.append(f"Each row is one subject; if {title} counts them, name it with --count.")
+    for role in values.keys() & {"reward", "feedback"}:
+        huge = (values[role] > MAX_SIZE) | (values[role] < -MAX_SIZE)
+        columns[role].refuse(huge, "finite, and at most 1e100")
+    if "subject" in columns:
+        values["subject"] = _subjects(columns["subject"])
+
+    keys = _time_keys(columns)
+    if counted and "batch" in columns and not keys:
+        keys["batch"] = _batches(columns["batch"], slice(None))
+    order = _order(list(keys.values()))
     first = range(len(spellings)) if order is None else pa.array(codes[order]).unique().to_pylist()
-    each = {
-        role.removeprefix(PER_ARM): c for role, c in columns.items() if role.startswith(PER_ARM)
-    }
     names = order_of([spellings[code] for code in first], arms, list(each))
     indices = np.array([index_of(text, names) for text in spellings])
     values["arm"] = pa.array(indices).take(codes).to_numpy()  # NumPy would widen `codes` first
     if (indices < 0).any():
         columns["arm"].refuse(values["arm"] < 0, f"one of the arms {', '.join(names)}")
-
     if each:
-        places = {index_of(name, names): column for name, column in each.items()}
-        if sorted(places) != list(range(len(names))) or len(each) != len(names):
-            raise InputError(
-                f"there are propensities for {', '.join(each)}: should be for {', '.join(names)}"
-            )
-        table = np.column_stack([_probabilities(places[k], *spelling) for k in sorted(places)])
-        off = np.abs(table.sum(axis=1) - 1) > 0.005 * len(names) + 1e-9
-        places[0].refuse(off, "one of propensities that add up to 1")
-        for k, column in places.items():
-            column.refuse((values["arm"] == k) & (table[:, k] == 0), "positive, as it was pulled")
-        values["propensities"] = table
+        values["propensities"] = table_of(each, names, values["arm"])
     elif "propensity" in columns:
-        values["propensities"] = _probabilities(columns["propensity"], *spelling)
+        values["propensities"] = probabilities(columns["propensity"])
+    elif "propensity" in rows.titles.gave and any(role.startswith(PER_ARM) for role in columns):
+        raise InputError(f"the propensities' titles should end in {', '.join(names)}")
 
-    notes = [f"Skipped {skipped:,} empty row{'s' * (skipped > 1)}."] if skipped else []
+    kept: Any = slice(None) if order is None else order
     if order is not None:
+        by = dict.fromkeys(columns[role].title for role in keys)
+        notes.append(f"Sorted the rows by {', '.join(by)}.")
         values = {name: column[order] for name, column in values.items()}
-        notes.append(f"Sorted the rows by {', '.join(columns[role].title for role in keys)}.")
-    given: dict[str, Any] = values
-    return TableLog(**given, names=names, notes=tuple(notes), declared=bool(arms or each))
+    if "batch" in columns:
+        values["batch"] = _batches(columns["batch"], kept)
+    elif counted and keys:
+        changes = [np.diff(key[kept], prepend=key[kept][0]) != 0 for key in keys.values()]
+        values["batch"] = np.any(changes, axis=0).cumsum()
+    if counted:
+        values = {name: column[values["count"] > 0] for name, column in values.items()}
+        if seem_cumulative(values):
+            if "count" not in rows.titles.gave:
+                raise InputError(
+                    f"{_CUMULATIVE} Give each period's own counts; if these are, confirm it with "
+                    "--count, or count= in read_log"
+                )
+            notes.append(f"{_CUMULATIVE} They were read as each period's own.")
+    notes.insert(0, _columns_note(columns, each))
+    return TableLog(**values, names=names, notes=tuple(notes), declared=bool(arms or each))
+
+
+@contextmanager
+def reading_from(source: Any) -> Iterator[None]:
+    """Name the source in any error, and make those of its parsers errors of input."""
+    with at(source if isinstance(source, str | PathLike) else "log"):
+        try:
+            yield
+        except (pa.ArrowException, csv.Error) as error:
+            if isinstance(error, MemoryError):
+                raise
+            raise InputError(repr(str(error))[1:-1][:300]) from None
+
+
+def read_rows(
+    source: Any,
+    by: Sequence[str] = (),
+    *,
+    where: Any = None,
+    decimal: str | None = None,
+    sheet: str | None = None,
+    **given: str | None,
+) -> Rows:
+    """The rows that `where` keeps, with the columns to group them `by`."""
+    decimal = validated("decimal", decimal, Literal[".", ","] | None)
+    gave = {role: validated(role, title, str) for role, title in given.items() if title is not None}
+    filters = filters_of(where)
+    titles = Titles(gave, [*by, *(f.title for f in filters)])
+    columns = read_columns(source, titles, sheet, decimal)
+    rows = Rows({role: replace(c, decimal=decimal) for role, c in columns.items()}, titles)
+    rows = _without_filler(rows) if len(rows) else rows
+    if not filters or not len(rows):
+        return rows
+    kept = np.all([f.keeps(rows.columns[FILTER + f.title]) for f in filters], axis=0)
+    condition = " and ".join(map(str, filters))
+    if not kept.any():
+        raise InputError(f"there is no row where {condition}")
+    note = f"Kept the {kept.sum():,} of {len(rows):,} rows where {condition}."
+    return rows.take(np.flatnonzero(kept), note)
 
 
 def read_log(
@@ -150,39 +275,64 @@ def read_log(
     time: str | None = None,
     batch: str | None = None,
     propensity: str | None = None,
+    count: str | None = None,
+    sd_column: str | None = None,
+    feedback: str | None = None,
+    subject: str | None = None,
+    where: Any = None,
     decimal: str | None = None,
     sheet: str | None = None,
 ) -> Log:
-    """Read a local CSV, TSV, Excel or Parquet file, or any Arrow-compatible data frame.
+    """Read a local CSV, TSV, Excel, Parquet or JSON file, or any Arrow-compatible data frame.
 
-    `arms` gives the arms' names in order, or their number. By default numbers are sorted, and
-    other names come in order of appearance. `arm`, `reward`, `time`, `batch` and `propensity` are
-    the columns' titles, if they are not the usual ones; "none" ignores a column. A blank reward
-    is pending. `decimal` is "." or ",", for a column in which 1,234 could be either.
+    `arms` gives the arms' names in order, or their number. By default a control comes first,
+    numbers are sorted, and other names come in order of appearance. The arguments from `arm` to
+    `subject` are the columns' titles, if they are not the usual ones; "none" ignores a column.
+
+    A blank reward is pending. With a `count` of subjects in each row, the reward is their number
+    of successes, or their mean beside an `sd_column`. `feedback` is the outcome that the design
+    allocated on, if that is not the reward. `where` keeps some rows, as {"site": ["A", "B"]} or
+    "site!=C" does. `decimal` is "." or ",", for a column in which 1,234 could be either.
     """
     arms = validated("arms", arms, ArmsGiven | None)
-    decimal = validated("decimal", decimal, Literal[".", ","] | None)
-    given = zip(Titles._fields, (arm, reward, time, batch, propensity), strict=True)
-    titles = Titles(*(validated(name, title, str | None) for name, title in given))
-    with at(source if isinstance(source, str | PathLike) else "log"):
-        try:
-            return _log(read_sheet(source, titles.pick, sheet, decimal), arms, decimal)
-        except (pa.ArrowException, csv.Error) as error:
-            raise InputError(repr(str(error))[1:-1][:300]) from None
+    titles = {"arm": arm, "reward": reward, "time": time, "batch": batch, "count": count}
+    titles |= {"propensity": propensity, "sd_column": sd_column}
+    titles |= {"feedback": feedback, "subject": subject}
+    with reading_from(source):
+        return log_of(
+            read_rows(source, (), where=where, decimal=decimal, sheet=sheet, **titles), arms
+        )
+
+
+def rounds_and_title(count: Any) -> tuple[int | None, str | None]:
+    """To `allocate`, `count` is the rounds to assign, a column's title, or both in a list."""
+    given = count if isinstance(count, list | tuple) else [count]
+    titles = [value for value in given if isinstance(value, str)]
+    rounds = [value for value in given if not isinstance(value, str)]
+    if len(titles) > 1 or len(rounds) > 1:
+        raise InputError(f"count = {count}: should be one number of rounds and one title at most")
+    return validated("count", next(iter(rounds), None), Count | None), next(iter(titles), None)
+
+
+def check_arguments(reading: dict[str, Any], verb: Callable[..., Any]) -> None:
+    """Refuse an argument that neither `verb` nor `read_log` takes."""
+    known = set(getfullargspec(read_log).kwonlyargs)
+    for name in reading.keys() - known:
+        raise unknown("argument", name, {*known, *getfullargspec(verb).kwonlyargs})
 
 
 def as_log(log: Any, arms: Any, reading: dict[str, Any], verb: Callable[..., Any]) -> Log:
     """A log from whatever `verb` was given, with `arms` for its arms, in their order."""
-    for name in reading.keys() - _READING:
-        raise unknown("argument", name, {*_READING, *getfullargspec(verb).kwonlyargs})
+    check_arguments(reading, verb)
     if not isinstance(log, Log):
         return read_log({"arm": [], "reward": []} if log is None else log, arms=arms, **reading)
-    if reading:
-        raise InputError(f"{next(iter(reading))}: applies to a file or a data frame, not to a Log")
+    for name in (name for name, value in reading.items() if value is not None):
+        raise InputError(f"{name}: applies to a file or a data frame, not to a Log")
     own = log.names or tuple(map(str, range(log.arms)))
     if arms is None:
         return log if log.names else replace(log, names=own)
-    names = order_of(list(own), validated("arms", arms, ArmsGiven))
+    arms = validated("arms", arms, ArmsGiven)
+    names = own if arms == len(own) else order_of(list(own), arms)
     indices = np.array(
         [index_of(name, names) if log.names else k for k, name in enumerate(own)], int
     )

@@ -1,66 +1,65 @@
-"""From a file or a data frame to the table of cells under its header."""
+"""From a file or a data frame to the columns under its header."""
 
 import csv
 import io
 import itertools
+import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from rmab_fast.engine.run import memory_limit
-from rmab_fast.errors import InputError, unknown
+from rmab_fast.errors import InputError
+from rmab_fast.logs.cells import Column
+from rmab_fast.logs.header import FILTER, HEADER_ROWS, Titles
+from rmab_fast.logs.workbooks import read_workbook, unpacked_size
 
-HEADER_ROWS = 100
-"""How far down the header may be."""
-_COPIES = 8  # a log takes several times its size in memory while it is read
-_SAMPLE_BYTES = 1 << 20
+Columns = dict[str, Column]
+"""The columns that were read, by role."""
 
-Pick = Callable[[list[list[str]]], tuple[int, dict[str, int]]]
-"""From the first rows: which is the header, and the place of each column that is wanted."""
-
-
-class Sheet(NamedTuple):
-    """The wanted `columns` and their `titles`, by role. `first_row` is the first cell's number."""
-
-    columns: dict[str, pa.ChunkedArray]
-    titles: dict[str, str]
-    first_row: int = 1
-    separator: str = ""
+# The most memory that reading takes, for each byte of the unpacked file and each cell that is read.
+BYTE_COST, CELL_COST = 8, 64
 
 
-def _plain(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Most of Arrow's functions lack the string views that Polars exports."""
-    if column.type == pa.string_view():
-        return column.cast(pa.large_string())
-    if getattr(column.type, "value_type", None) == pa.string_view():
-        return column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
-    return column
+def _check_size(size: int, cells: int = 0) -> None:
+    need, limit = BYTE_COST * size + CELL_COST * cells, 0.8 * memory_limit()
+    if need > limit:
+        raise InputError(
+            f"reading this log may take {need / 1e9:,.1f} GB of memory, and here it can have "
+            f"{limit / 1e9:,.1f} GB. A row of counts for each batch and arm takes far less"
+        )
 
 
-def _sheet(table: Any, header: list[str], places: dict[str, int], *rest: Any) -> Sheet:
-    """`table` is indexed by the places."""
-    columns = {role: _plain(table[place]) for role, place in places.items()}
-    return Sheet(columns, {role: header[place].strip() for role, place in places.items()}, *rest)
+def _rows(data: bytes, separator: str) -> Iterator[list[str]]:
+    limit = csv.field_size_limit(2**31 - 1)
+    try:
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
+        yield from csv.reader(text, delimiter=separator)
+    finally:
+        csv.field_size_limit(limit)
 
 
-def _split(lines: list[str], pick: Pick) -> tuple[str, list[list[str]], int, dict[str, int]]:
-    """The separator that makes a header of one of the lines, their cells, and `pick`'s answer.
+def _split(data: bytes, titles: Titles) -> tuple[str, list[list[str]], int, dict[str, int]]:
+    """The separator that makes a header of one of the first rows, those rows, and the header.
 
     Sniffers judge by the body, where decimal commas or one ragged row mislead them.
     """
     errors = []
-    for separator in sorted(",;\t|", key="".join(lines).count, reverse=True):
-        rows = list(csv.reader(lines, delimiter=separator))
+    for separator in sorted(",;\t|", key=lambda mark: -data.count(mark.encode(), 0, 1 << 14)):
+        with closing(_rows(data, separator)) as rows:  # type: ignore[type-var]
+            top = list(itertools.islice(rows, HEADER_ROWS))
         try:
-            return separator, rows, *pick(rows)
+            return separator, top, *titles.pick(top)
         except InputError as error:
             errors.append(error)
-    raise errors[0]
+    raise next((error for error in errors if not str(error).startswith("no arm")), errors[0])
 
 
 def _count(data: bytes, character: str) -> int:
@@ -74,124 +73,129 @@ def _count(data: bytes, character: str) -> int:
 
 def _check_quotes(data: bytes, separator: str) -> None:
     """Arrow lets a quote that is never closed swallow the rows after it."""
-    text = io.StringIO(data.decode(errors="replace"), newline="")
-    row = 1
-    try:
-        for _ in csv.reader(text, delimiter=separator, strict=True):
-            row += 1
-    except csv.Error:
-        raise InputError(
-            f"row {row}: a quotation mark opens a cell and does not close it"
-        ) from None
+    ends = re.escape(separator) + r"\r\n"
+    for cell in re.finditer(rf'(?<![^{ends}])"(?:[^"]++|"")*+("(?![^{ends}]))?'.encode(), data):
+        if not cell[1] and re.search(rb"[\r\n].", cell[0]):
+            row = len(data[: cell.start() + 1].splitlines())
+            raise InputError(f"row {row}: a quotation mark opens a cell and does not close it")
 
 
-def _text(data: bytes, pick: Pick, decimal: str | None) -> Sheet:
-    import charset_normalizer
+def _evened(data: bytes, separator: str, above: int, width: int) -> bytes:
+    """The rows at the header's width, since programs and people leave off blank cells."""
+    _check_quotes(data, separator)
+    text = io.TextIOWrapper(even := io.BytesIO(), "utf-8", newline="", write_through=True)
+    writer = csv.writer(text, delimiter=separator)
+    for i, row in enumerate(_rows(data, separator)):
+        if i > above and "".join(row[width:]).strip():
+            raise InputError(
+                f"row {i + 1} has {len(row)} cells, and the header has {width}: put quotation "
+                f"marks round a cell that holds {separator!r}"
+            )
+        writer.writerow((row + [""] * width)[:width])
+    return even.getvalue()
+
+
+def _text(data: bytes, titles: Titles, decimal: str | None) -> Columns:
+    from bs4 import UnicodeDammit
     from pyarrow import csv as arrow_csv
 
-    found = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if found is None:
+    data = str(
+        UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    ).encode()
+    if b"\0" in data:
         raise InputError("this is not CSV, TSV, Excel or Parquet. Text should be saved as UTF-8")
-    data = (data if found.encoding == "utf_8" else found.output()).removeprefix(b"\xef\xbb\xbf")
-    head = io.StringIO(data[:_SAMPLE_BYTES].decode(errors="replace"), newline=None)
-    lines = list(itertools.islice(head, HEADER_ROWS))
-    if not "".join(lines).strip():
-        return Sheet({}, {})
-    separator, rows, above, places = _split(lines, pick)
-    names = list(map(str, range(len(rows[above]))))
-    # Numbers beside semicolons may have decimal commas, so their spelling has to be kept.
-    spelled = decimal == "," or separator == ";"
-    kinds = {names[place]: pa.string() for place in places.values() if spelled}
-    kinds[names[places["arm"]]] = pa.dictionary(pa.int32(), pa.string())
+    if not data or data.isspace():
+        return {}
+    separator, rows, above, places = _split(data, titles)
+    if not any(map(any, rows[above + 1 :])) and len(rows) < HEADER_ROWS:
+        return {}  # Arrow refuses a file that ends with its header
+    lines = (_count(data, "\n") or _count(data, "\r")) + (not data.endswith((b"\n", b"\r")))
+    _check_size(len(data), lines * len(places))
+    # Labels keep their spelling, and so do numbers that may have decimal commas.
+    kinds = {str(p): pa.string() for p in places.values() if decimal == "," or separator == ";"}
+    for role, place in places.items():
+        if role in ("arm", "batch") or role.startswith(FILTER):
+            kinds[str(place)] = pa.dictionary(pa.int32(), pa.string())
+        elif role in ("subject", "count"):
+            kinds[str(place)] = pa.string()
+    names, quoted = list(map(str, range(len(rows[above])))), b'"' in data
 
-    if not any(map(any, rows[above + 1 :])) and len(lines) < HEADER_ROWS:
-        return Sheet({}, {})  # Arrow refuses a file that ends with its header
-
-    quoted = b'"' in data
-
-    def read(data: bytes, threads: bool) -> pa.Table:
+    def read(data: bytes, block: int = 1 << 20) -> pa.Table:
         return arrow_csv.read_csv(
             pa.BufferReader(data),
             arrow_csv.ReadOptions(
-                use_threads=threads, column_names=names, skip_rows_after_names=above + 1
+                column_names=names, skip_rows_after_names=above + 1, block_size=block
             ),
             arrow_csv.ParseOptions(
                 delimiter=separator, newlines_in_values=quoted, ignore_empty_lines=False
             ),
             arrow_csv.ConvertOptions(
-                include_columns=[names[place] for place in places.values()],
-                column_types=kinds,
+                include_columns=list({str(p) for p in places.values()}), column_types=kinds
             ),
         )
 
     try:
-        table = read(data, threads=True)
+        table = read(data)
+        if quoted and lines > above + 1 + len(table):  # some cell spans lines
+            _check_quotes(data, separator)
     except pa.ArrowInvalid:
-        # A line of spaces is an empty row. Only on one thread does an error name its row.
-        table = read(re.sub(rb"(?m)^[ \t]+(?=\r?$)", b"", data), threads=False)
-    breaks = quoted and (_count(data, "\n") or _count(data, "\r")) - data.endswith((b"\n", b"\r"))
-    if breaks > above + len(table):  # some cell spans lines
-        _check_quotes(data, separator)
-    return _sheet(
-        dict(zip(places.values(), table.columns, strict=True)),
-        rows[above],
-        places,
-        above + 2,
-        separator,
-    )
+        table = read(_evened(data, separator, above, len(names)), 1 << 25)
+    columns = {r: Column.of(table[str(p)], rows[above][p], above + 2) for r, p in places.items()}
+    return {r: replace(c, likely="," if separator == ";" else ".") for r, c in columns.items()}
 
 
-def _workbook(data: bytes, pick: Pick, name: str | None) -> Sheet:
-    import fastexcel
+def _frame(keys: list[Any], get: Any, titles: Titles) -> Columns:
+    """Only the columns that are read are converted, so the others may hold anything."""
+    places = titles.pick([list(map(str, keys))])[1]
+    columns = {role: Column.of(get(keys[p]), str(keys[p])) for role, p in places.items()}
+    if len(lengths := {len(column.cells) for column in columns.values()}) > 1:
+        raise InputError(f"the columns have {sorted(lengths)} rows: should have the same number")
+    return columns
 
-    found, errors = {}, []
+
+def _json(data: bytes, titles: Titles) -> Columns:
+    """A list of rows, alone or under "rows" as `rmab next` writes it."""
     try:
-        book = fastexcel.read_excel(data)
-        if name is not None and name not in book.sheet_names:
-            raise unknown("sheet", name, book.sheet_names)
-        for title in book.sheet_names if name is None else [name]:
-            top = book.load_sheet(
-                title, header_row=None, skip_rows=0, n_rows=HEADER_ROWS, dtypes="string"
-            )
-            rows = [[cell or "" for cell in row.values()] for row in top.to_arrow().to_pylist()]
-            try:
-                found[title] = rows, *pick(rows)
-            except InputError as error:
-                errors.append(error)
-        if not found:
-            raise errors[0]
-        if len(found) > 1:
-            raise InputError(
-                f"the sheets {', '.join(map(repr, found))} each hold a log: name the sheet"
-            )
-        ((title, (rows, above, places)),) = found.items()
-        cells = book.load_sheet(title, header_row=above, schema_sample_rows=None).to_arrow()
-    except fastexcel.FastExcelError as error:
-        raise InputError(f"cannot be read as a workbook: {str(error).splitlines()[0]}") from None
-    return _sheet(pa.table(cells), rows[above], places, above + 2)
+        found = json.loads(data)
+        rows = found["rows"] if isinstance(found, dict) else found
+        keys = list({key: None for row in rows for key in dict.keys(row)})
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"JSON should hold a list of rows, each an object: {error!r}") from None
+    return _frame(keys, lambda key: [row.get(key) for row in rows], titles) if rows else {}
 
 
-def read_sheet(source: Any, pick: Pick, sheet: str | None, decimal: str | None) -> Sheet:
-    """`source` is the path of a local file, whose content tells its format, or a data frame."""
+def _parquet(data: bytes, titles: Titles) -> Columns:
+    from pyarrow.parquet import ParquetFile
+
+    file = ParquetFile(pa.BufferReader(data))
+    names, about = file.schema_arrow.names, file.metadata
+    places = titles.pick([names])[1]
+    _check_size(len(data), about.num_rows * len(places))
+    file = ParquetFile(pa.BufferReader(data), read_dictionary=[names[places["arm"]]])
+    return _frame(names, file.read(list({names[p] for p in places.values()})).column, titles)
+
+
+def read_columns(source: Any, titles: Titles, sheet: str | None, decimal: str | None) -> Columns:
+    """`source` is the path of a local file or a data frame. An empty file has no columns."""
     if isinstance(source, str | PathLike):
-        if Path(source).stat().st_size > (limit := memory_limit() // _COPIES):
-            raise InputError(f"a log file can have {limit / 1e9:.1f} GB on this machine")
+        _check_size(Path(source).stat().st_size)
         data = Path(source).read_bytes()
         if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return _workbook(data, pick, sheet)
-        if not data.startswith(b"PAR1"):
-            return _text(data, pick, decimal)
-        from pyarrow.parquet import ParquetFile
-
-        titles = ParquetFile(pa.BufferReader(data)).schema_arrow.names
-        arm = titles[pick([titles])[1]["arm"]]
-        table = ParquetFile(pa.BufferReader(data), read_dictionary=[arm]).read()
-    elif isinstance(source, Mapping):
-        table = pa.table({str(title): column for title, column in source.items()})
-    elif hasattr(source, "__arrow_c_stream__"):
+            _check_size(unpacked_size(data))
+            return read_workbook(data, titles, sheet)
+        if data.startswith(b"PAR1"):
+            return _parquet(data, titles)
+        if Path(source).suffix.lower() == ".json":
+            _check_size(2 * len(data))  # a row is a Python dict until its cells are taken
+            return _json(data, titles)
+        return _text(data, titles, decimal)
+    if hasattr(source, "reset_index"):  # pandas, whose index may hold a column
+        named = [n for n in source.index.names if n is not None and n not in source.columns]
+        source = source.reset_index(named) if named else source
+    elif not isinstance(source, Mapping):
+        if not hasattr(source, "__arrow_c_stream__"):
+            kind = type(source).__name__
+            raise InputError(f"a log should be a path, a data frame or a Log, not {kind}")
         table = pa.table(source)
-    else:
-        raise InputError(
-            f"a log should be a path, a data frame or a Log, not {type(source).__name__}"
-        )
-    return _sheet(table, table.column_names, pick([table.column_names])[1])
+        return _frame(table.column_names, table.column, titles)
+    return _frame(list(source), source.__getitem__, titles)

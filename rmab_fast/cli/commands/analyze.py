@@ -51,6 +51,11 @@ def command(
     time: options.TimeColumn = None,
     batch: options.BatchColumn = None,
     propensity: options.PropensityColumn = None,
+    count: options.CountColumn = None,
+    sd_column: options.SdColumn = None,
+    feedback: options.FeedbackColumn = None,
+    subject: options.SubjectColumn = None,
+    where: options.Where = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
 ) -> None:
@@ -73,6 +78,7 @@ def command(
             correction=correction,
             null=null,
             arm_null=arm_null,
+            count=count,
             progress=report,
             **options.shared(context),
         )

@@ -15,8 +15,11 @@ def command(
     seed: options.Seed = None,
     arms: options.Arms = None,
     count: Annotated[
-        int | None,
-        typer.Option(help="The rounds to assign. By default one, or the rest of the batch."),
+        list[str] | None,
+        typer.Option(
+            help="A number: the rounds to assign, by default one or the rest of the batch. A "
+            "title: the column of subjects in each row, or none. Repeat it to give both."
+        ),
     ] = None,
     sd: Annotated[
         str | None, typer.Option(help="The sd that the policy assumes, or one an arm.")
@@ -28,6 +31,10 @@ def command(
     time: options.TimeColumn = None,
     batch: options.BatchColumn = None,
     propensity: options.PropensityColumn = None,
+    sd_column: options.SdColumn = None,
+    feedback: options.FeedbackColumn = None,
+    subject: options.SubjectColumn = None,
+    where: options.Where = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
 ) -> None:
@@ -38,7 +45,8 @@ def command(
 
     path = out and checked_path(out, TABLE_FORMATS, log, design)
     with progress("assigning"):
-        assignment = allocate(log, design, count=count, **options.shared(context))
+        given = [int(text) if text.lstrip("-").isdecimal() else text for text in count or ()]
+        assignment = allocate(log, design, count=given, **options.shared(context))
     print(assignment)
     if path:
         assignment.save(path)
