@@ -39,6 +39,9 @@ Where = Annotated[
         metavar="TITLE=VALUE",
     ),
 ]
+By = Annotated[
+    list[str] | None, _column("Analyse each value of this column on its own; repeat it for more.")
+]
 Sheet = Annotated[str | None, _column("The sheet of a workbook.")]
 Decimal = Annotated[
     str | None, typer.Option(help="The decimal mark: . or ,", rich_help_panel="Reading the log")
@@ -55,17 +58,8 @@ def split(text: str | None) -> Any:
 
 def shared(context: typer.Context) -> dict[str, Any]:
     """The options above, as the arguments that `analyze` and `allocate` both take."""
-    names: tuple[str, ...] = (
-        "family",
-        "seed",
-        "arm",
-        "reward",
-        "time",
-        "batch",
-        "propensity",
-        "sheet",
-        "decimal",
-    )
-    given = context.params
-    names += ("sd_column", "feedback", "subject", "where")
-    return {name: given[name] for name in names} | {n: split(given[n]) for n in ("arms", "sd")}
+    names = "arm reward time batch propensity sd_column feedback subject where sheet decimal"
+    given = {
+        name: context.params[name] for name in (*names.split(), "family", "seed", "arms", "sd")
+    }
+    return given | {name: split(given[name]) for name in ("arms", "sd")}

@@ -2,6 +2,7 @@
 
 from rmab_fast.logs.allocation import Assignment, allocate
 from rmab_fast.logs.analysis import Findings, analyze
+from rmab_fast.logs.groups import FindingsByGroup
 from rmab_fast.logs.reading import read_log
 
-__all__ = ["Assignment", "Findings", "allocate", "analyze", "read_log"]
+__all__ = ["Assignment", "Findings", "FindingsByGroup", "allocate", "analyze", "read_log"]

@@ -20,6 +20,7 @@ from rmab_fast.inference.replay import Replay
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.inference.t_tests import Naive
 from rmab_fast.logs.conformity import conform, rounds_of
+from rmab_fast.logs.groups import FindingsByGroup, analyze_groups
 from rmab_fast.logs.reading import as_log
 from rmab_fast.logs.setting import Setting, check_rewards
 from rmab_fast.model.log import Log
@@ -168,9 +169,10 @@ def analyze(
     family: Any = None,
     arms: Any = None,
     seed: int | None = None,
+    by: Any = None,
     progress: Progress | None = None,
     **reading: Any,
-) -> Findings:
+) -> Findings | FindingsByGroup:
     """Analyse a `Log`, or whatever `read_log` reads, with the naive result beside it.
 
     The default method is `replay` if there is a `design` (a `Design`, or the path of its TOML
@@ -180,6 +182,8 @@ def analyze(
     rewards' known sd, or "equal". Unless a `family` is given, rewards that are all 0 or 1 are
     Bernoulli and others Gaussian. `arms` and any other arguments are as in `read_log`.
     """
+    if by is not None:  # the titles of columns, with one analysis for each group of their rows
+        return analyze_groups(analyze, **locals())
     setting = Setting.of(design, arms=arms, family=family, sd=sd, seed=seed)
     null, arm_null = validated("null", null, Real), validated("arm_null", arm_null, Real | None)
     contrasts = validated("contrasts", contrasts, Contrasts | None)

@@ -103,14 +103,18 @@ class Column:
         codes, different = self.distinct()
         return codes, np.where(different.blank(), "", different.text().to_numpy()).tolist()
 
-    def _decimal_mark(self, text: Any) -> str:
+    def groups_thousands(self) -> bool:
+        grouped = _GROUPED.format("." if self.likely == "," else ",", "")
+        return not self.is_numeric() and bool(_has(self.text(), grouped).any())
+
+    def _decimal_mark(self, text: Any, whole: bool) -> str:
         """The mark that some cell can only be using for decimals; else 1,234 is ambiguous."""
         for mark, other in ",.", ".,":
             last = _has(text, rf"\{mark}[^\{other}]*$")
             if (last & ~_has(text, _GROUPED.format(mark, ""))).any():
                 return mark
         self.refuse(
-            _has(text, r"\." if self.likely == "," else ","),
+            _has(text, r"\." if self.likely == "," else ",") & (not whole),
             "made unambiguous, since the mark may group thousands or start decimals: give the "
             "decimal mark with --decimal, or decimal= in read_log",
         )
@@ -128,10 +132,7 @@ class Column:
         text = pc.replace_substring_regex(text, r"[\p{Zs}'’](\d{3})\b", r"\1")  # 1 234 567
         word = pc.index_in(text, pa.array(_WORDS, _TEXT))
         text = pc.coalesce(pa.array(_WORDS.values(), _TEXT).take(word), text)
-        decimal = self.decimal
-        for mark, other in (",.", ".,") if whole and not decimal else ():
-            decimal = other if _has(text, _GROUPED.format(mark, "")).any() else decimal
-        decimal = decimal or self._decimal_mark(text)
+        decimal = self.decimal or self._decimal_mark(text, whole)
         grouping = "," if decimal == "." else "."
         grouped = _has(text, _GROUPED.format(grouping, rf"(\{decimal}\d*)?"))
         stray = _has(text, re.escape(grouping)) & ~grouped

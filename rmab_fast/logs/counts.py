@@ -1,9 +1,9 @@
 """Whether a table's rows are counts of subjects, and the means and sds that they hold."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from rmab_fast.errors import InputError
 from rmab_fast.logs.cells import Column
@@ -21,8 +21,8 @@ _MANY_PERIODS = 5
 
 def _distinct(*columns: np.ndarray) -> int:
     """The number of different rows."""
-    order = np.lexsort(columns)
-    return 1 + int(np.any([np.diff(column[order]) != 0 for column in columns], axis=0).sum())
+    table = pa.table({str(i): column for i, column in enumerate(columns)})
+    return len(table.group_by(table.column_names).aggregate([]))
 
 
 class Layout(NamedTuple):
@@ -55,51 +55,60 @@ def _layout(columns: Columns) -> Layout:
     arm = columns["arm"].distinct()[0]
     period = np.zeros(len(arm), np.int64)
     for role in columns.keys() & {"date", "time", "batch", "period"}:
-        period = np.unique(period * len(arm) + columns[role].distinct()[0], return_inverse=True)[1]
+        codes = pa.array(period * len(arm) + columns[role].distinct()[0]).dictionary_encode()
+        period = codes.indices.to_numpy().astype(np.int64)
     return Layout(arm, period)
+
+
+def _beside(column: Column, sized: Column) -> np.ndarray:
+    """The column's numbers, in which 1,234 is a whole number if the counts are written so too."""
+    return column.numbers(whole=sized.groups_thousands())
+
+
+def _may_be_counts(sized: Column, outcome: Column, layout: Layout, total: bool) -> bool:
+    """`sized` holds the subjects in `total`, or else the failures."""
+    try:
+        reward = _beside(outcome, sized)
+        count = sized.numbers(whole=True) + (0 if total else reward)
+    except InputError:
+        return False
+    fits = _are_successes(reward, count).all() or canonical(outcome.title) == "mean"
+    shaped = layout.is_summary() or layout.is_frequencies(reward)
+    return bool((count > 1).any() and (shaped or (fits and not _is_binary(reward))))
 
 
 def holds_counts(columns: Columns, titles: Titles) -> bool:
     """A title such as `visits` may also be a fact about one subject, so the rows have a say."""
     if "count" in titles.gave or "sd_column" in titles.gave:
         return not titles.ignores("count")
-    if "subject" in columns:
-        return False
     sized, outcome = columns.get("count") or columns.get("failures"), columns["reward"]
-    if sized is None and canonical(outcome.title) not in _SUMMARIES:
-        return False
-    reward = outcome.numbers(whole=sized is not None)
     if sized is None:
-        if not _is_binary(reward) and _layout(columns).is_summary():
-            raise InputError(f"{outcome.title} seems to sum up several subjects a row. {_CHOOSE}")
+        if canonical(outcome.title) in _SUMMARIES and not _is_binary(reward := outcome.numbers()):
+            several = "subject" not in columns and np.mean((reward > 1) & (reward % 1 == 0)) > 0.5
+            if several or _layout(columns).is_summary():
+                raise InputError(f"{outcome.title} seems to sum up several subjects. {_CHOOSE}")
         return False
     layout = _layout(columns)
+    if "subject" in columns and not layout.is_summary():
+        return False
     if "count" in columns and "sd_column" in columns:
         return True
-    if layout.is_summary() and not _is_binary(reward):
+    if layout.is_summary() and (outcome.is_empty() or not _is_binary(_beside(outcome, sized))):
         return True
-    with suppress(InputError):
-        count = sized.numbers(whole=True) + (0 if "count" in columns else reward)
-        fits = _are_successes(reward, count).all() or canonical(outcome.title) == "mean"
-        plausible = layout.is_summary() or layout.is_frequencies(reward)
-        if not (count > 1).any() or not (plausible or (fits and not _is_binary(reward))):
-            return False
-        sized = None
-    if sized is None:
-        title = (columns.get("count") or columns["failures"]).title
-        raise InputError(f"{title} may count the subjects in each row. {_CHOOSE}")
+    if _may_be_counts(sized, outcome, layout, "count" in columns):
+        raise InputError(f"{sized.title} may count the subjects in each row. {_CHOOSE}")
     return False
 
 
-def _share(column: Column, count: np.ndarray, counted: str) -> np.ndarray:
+def _share(column: Column, count: np.ndarray, sized: Column) -> np.ndarray:
     """The share of successes, from their number or from a rate that gives a whole number."""
-    values = column.numbers(whole=True)
+    values = _beside(column, sized)
     if np.nanmax(values, initial=0) <= 1 and not _is_binary(values):
         values = values * count
         values = np.where(np.abs(values - values.round()) < 0.01, values.round(), values)
     column.refuse(
         ~_are_successes(values, count),
-        f"a whole number of successes from 0 to {counted}, or a mean beside its sd (name that "
+        f"a whole number of successes from 0 to {sized.title}, or a mean with an sd (name that "
         f"with {how_to_name('sd_column')}). If each row is one subject, use --count none",
     )
     return values / np.maximum(count, 1)
@@ -117,7 +126,7 @@ def read_counts(columns: Columns) -> tuple[dict[str, np.ndarray], str]:
     sized.refuse(~((count >= 0) & (count < 2**53) & (count == count.round())), "a whole number")
     if "count" not in columns:
         outcome.refuse(outcome.blank(), f"given beside {sized.title}")
-        count = count + outcome.numbers(whole=True)
+        count = count + _beside(outcome, sized)
     values, each = {"count": count}, False
     if sd := columns.get("sd_column"):
         values |= {"reward": outcome.numbers(), "sd": sd.numbers()}
@@ -125,14 +134,14 @@ def read_counts(columns: Columns) -> tuple[dict[str, np.ndarray], str]:
         sd.refuse(needed & ~((values["sd"] >= 0) & (values["sd"] <= MAX_SIZE)), "at least 0")
         values["sd"] = np.where(needed, values["sd"], 0.0)
         meaning = f"their mean {outcome.title} and its sd"
-    elif each := _layout(columns).is_frequencies(reward := outcome.numbers(whole=True)):
+    elif each := _layout(columns).is_frequencies(reward := _beside(outcome, sized)):
         values |= {"reward": reward} | ({} if _is_binary(reward) else {"sd": np.zeros(len(count))})
         meaning = f"the {outcome.title} that they all had"
     else:
-        values["reward"] = _share(outcome, count, sized.title)
+        values["reward"] = _share(outcome, count, sized)
         meaning = f"their successes in {outcome.title}"
     if fed := columns.get("feedback"):
-        values["feedback"] = fed.numbers() if each else _share(fed, count, sized.title)
+        values["feedback"] = fed.numbers() if each else _share(fed, count, sized)
     return values, f"Each row holds a number of subjects and {meaning}."
 
 

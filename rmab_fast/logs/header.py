@@ -27,12 +27,13 @@ _TITLES = {
     "batch": ("batch wave",),
     "propensity": ("propensity probability pscore", "propensity_score"),
     "count": (
-        "count n total trials samples sample_size impressions sessions visits views "
-        + " ".join(f"{noun}s" for noun in _PEOPLE),
+        "count n total trials samples sample_size impressions sessions visits views exposures "
+        + " ".join(f"{noun}s n_{noun}s num_{noun}s total_{noun}s" for noun in _PEOPLE),
     ),
     "sd_column": ("sd std stdev stddev standard_deviation",),
     "feedback": (),
     "subject": (*(f"{noun}_id" for noun in _PEOPLE), *_PEOPLE),
+    "experiment": ("experiment experiment_id experiment_name test_id",),
     # Only rows of counts use these two.
     "failures": ("failures", "failure"),
     "period": ("day", "week", "month", "period"),

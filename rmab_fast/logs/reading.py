@@ -138,6 +138,7 @@ def _in_use(columns: Columns, counted: bool) -> Columns:
         unused = {"subject", "period"} | ({"failures"} if "count" in columns else set())
         if "period" in columns and not columns.keys() & {"time", "batch"}:
             columns = columns | {"batch": columns["period"]}
+    unused.add("experiment")
     return {r: c for r, c in columns.items() if r not in unused and not r.startswith(FILTER)}
 
 
@@ -158,12 +159,19 @@ def log_of(rows: Rows, arms: Any) -> TableLog:
     found = {r: c for r, c in rows.columns.items() if r in needed or not c.is_empty()}
     counted = holds_counts(found, rows.titles)
     columns, notes = _in_use(found, counted), list(rows.notes)
+    if (tag := found.get("experiment")) and (many := len(tag.distinct()[1].cells)) > 1:
+        notes.append(
+            f"{tag.title} has {many:,} values, and pooling experiments can make up a difference. "
+            "Separate them with --by or --where."
+        )
     codes, spellings = columns["arm"].labels()
     if len(spellings) > MAX_ARMS:
         title = columns["arm"].title
         raise InputError(f"{title} has {len(spellings):,} values: at most {MAX_ARMS:,} arms")
     if "" in spellings:
-        columns["arm"].refuse((np.array(spellings) == "")[codes], "the arm's name")
+        columns["arm"].refuse(
+            (np.array(spellings) == "")[codes], "the arm's name; remove any totals or notes"
+        )
     listed = arms if isinstance(arms, tuple) else ()
     if each := per_arm_columns(columns, listed or spellings):
         columns.pop("propensity", None)

@@ -24,8 +24,9 @@ from rmab_fast.logs.workbooks import read_workbook, unpacked_size
 Columns = dict[str, Column]
 """The columns that were read, by role."""
 
+_DECIMAL_POINT = re.compile(r"-?(0\.\d+|\d+\.(\d\d?|\d{4,}))")
 # The most memory that reading takes, for each byte of the unpacked file and each cell that is read.
-BYTE_COST, CELL_COST = 8, 64
+BYTE_COST, CELL_COST = 8, 80
 
 
 def _check_size(size: int, cells: int = 0) -> None:
@@ -99,13 +100,13 @@ def _text(data: bytes, titles: Titles, decimal: str | None) -> Columns:
     from bs4 import UnicodeDammit
     from pyarrow import csv as arrow_csv
 
+    if not data.strip(b"\xef\xbb\xbf\xff\xfe \t\r\n"):  # nothing but a byte-order mark
+        return {}
     data = str(
         UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     ).encode()
     if b"\0" in data:
         raise InputError("this is not CSV, TSV, Excel or Parquet. Text should be saved as UTF-8")
-    if not data or data.isspace():
-        return {}
     separator, rows, above, places = _split(data, titles)
     if not any(map(any, rows[above + 1 :])) and len(rows) < HEADER_ROWS:
         return {}  # Arrow refuses a file that ends with its header
@@ -141,7 +142,11 @@ def _text(data: bytes, titles: Titles, decimal: str | None) -> Columns:
     except pa.ArrowInvalid:
         table = read(_evened(data, separator, above, len(names)), 1 << 25)
     columns = {r: Column.of(table[str(p)], rows[above][p], above + 2) for r, p in places.items()}
-    return {r: replace(c, likely="," if separator == ";" else ".") for r, c in columns.items()}
+    # Semicolons suggest decimal commas, unless a number such as 0.25 shows otherwise.
+    measures = [p for r, p in places.items() if r.startswith(("reward", "sd", "propensity"))]
+    sample = (row[p] for row in rows[above + 1 :] for p in measures if p < len(row))
+    commas = separator == ";" and not any(map(_DECIMAL_POINT.fullmatch, sample))
+    return {r: replace(c, likely="," if commas else ".") for r, c in columns.items()}
 
 
 def _frame(keys: list[Any], get: Any, titles: Titles) -> Columns:

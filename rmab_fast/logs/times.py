@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
-from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -61,7 +60,6 @@ def _parts(text: str) -> tuple[str, float, str]:
     return " ".join(words), seconds, zone
 
 
-@lru_cache(1 << 14)
 def _midnight(date: str, formats: str) -> float:
     """Seconds from 2000 by the first of the formats that fits, or NaN."""
     for form in formats.split("|"):
@@ -77,11 +75,16 @@ def _midnight(date: str, formats: str) -> float:
 
 def _as_dates(spellings: Sequence[str]) -> Iterator[Reading]:
     """Each way to read the first time, with NaN for the others that it does not fit."""
-    dates, seconds, zones = zip(*map(_parts, spellings), strict=True)
+    dates: dict[str, int] = {}
+    day, seconds, zones = np.empty(len(spellings), int), np.empty(len(spellings)), set()
+    for i, text in enumerate(spellings):
+        date, seconds[i], zone = _parts(text)
+        day[i] = dates.setdefault(date, len(dates))
+        zones.add(zone)
     for formats in *_WITH_YEAR, *_WITHOUT_YEAR:
-        if not np.isnan(_midnight(dates[0], formats)):
-            key = np.array([_midnight(date, formats) for date in dates]) + seconds
-            yield key, formats in _WITH_YEAR and len(set(zones)) == 1
+        if not np.isnan(_midnight(next(iter(dates)), formats)):
+            key = np.array([_midnight(date, formats) for date in dates])[day] + seconds
+            yield key, formats in _WITH_YEAR and len(zones) == 1
 
 
 def _numbers_as_dates(values: np.ndarray) -> Iterator[Reading]:

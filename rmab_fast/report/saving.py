@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 
 from rmab_fast.errors import InputError, unknown
-from rmab_fast.logs import Assignment, Findings
+from rmab_fast.logs import Assignment, Findings, FindingsByGroup
 from rmab_fast.spreadsheet import write_csv
 
 TABLE_FORMATS = (".csv", ".json")
@@ -39,10 +39,18 @@ def _save_table(path: Path, table: pa.Table, about: dict[str, Any]) -> None:
     path.write_text(text, "utf-8")
 
 
-def save_findings(findings: Findings, path: str | PathLike[str]) -> None:
+def _about(findings: Findings | FindingsByGroup) -> dict[str, Any]:
+    """All but the table."""
+    if isinstance(findings, FindingsByGroup):
+        groups = [{"group": findings.labels(key)} | _about(findings[key]) for key in findings]
+        return {"by": findings.by, "groups": groups}
+    return {name: value for name, value in vars(findings).items() if name != "table"}
+
+
+def save_findings(findings: Findings | FindingsByGroup, path: str | PathLike[str]) -> None:
     path = checked_path(path, FINDINGS_FORMATS)
     if path.suffix.lower() in TABLE_FORMATS:
-        _save_table(path, findings.table, {k: v for k, v in vars(findings).items() if k != "table"})
+        _save_table(path, findings.table, _about(findings))
     else:
         findings.plot().savefig(path, dpi=150)
 

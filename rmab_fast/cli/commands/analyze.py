@@ -56,6 +56,7 @@ def command(
     feedback: options.FeedbackColumn = None,
     subject: options.SubjectColumn = None,
     where: options.Where = None,
+    by: options.By = None,
     sheet: options.Sheet = None,
     decimal: options.Decimal = None,
 ) -> None:
@@ -79,6 +80,7 @@ def command(
             null=null,
             arm_null=arm_null,
             count=count,
+            by=by or None,
             progress=report,
             **options.shared(context),
         )
