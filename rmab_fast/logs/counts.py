@@ -145,11 +145,19 @@ def read_counts(columns: Columns) -> tuple[dict[str, np.ndarray], str]:
     return values, f"Each row holds a number of subjects and {meaning}."
 
 
-def seem_cumulative(values: dict[str, np.ndarray]) -> bool:
-    """Whether every arm's subjects and successes only ever grow, over many rows in time order."""
+def check_running_totals(values: dict[str, np.ndarray], confirmed: bool) -> list[str]:
+    """Refuse rows in time order that seem cumulative, or give a note if the user `confirmed`."""
     order = np.argsort(values["arm"], kind="stable")
     same, count = np.diff(values["arm"][order]) == 0, values["count"][order]
     grows = np.diff(count) > 0
     if "sd" not in values:
         grows &= np.diff((values["reward"][order] * count).round()) >= 0
-    return bool(grows[same].all()) and np.bincount(values["arm"]).max(initial=0) >= _MANY_PERIODS
+    if not grows[same].all() or np.bincount(values["arm"]).max(initial=0) < _MANY_PERIODS:
+        return []
+    finding = "Every arm's counts only ever grow, as running totals would."
+    if not confirmed:
+        raise InputError(
+            f"{finding} Give each period's own counts; if these are, confirm it with "
+            f"{how_to_name('count')}"
+        )
+    return [f"{finding} They were read as each period's own."]

@@ -11,7 +11,8 @@ import pyarrow as pa
 from rmab_fast.errors import InputError
 from rmab_fast.logs.header import FILTER
 from rmab_fast.logs.naming import ArmsGiven, arranged
-from rmab_fast.logs.reading import Rows, as_log, check_arguments, log_of, read_rows, reading_from
+from rmab_fast.logs.reading import as_log, check_arguments, log_of
+from rmab_fast.logs.rows import Rows, read_rows, reading_from
 from rmab_fast.logs.setting import Setting
 from rmab_fast.model.log import Log
 from rmab_fast.model.spec import validated

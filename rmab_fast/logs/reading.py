@@ -1,34 +1,28 @@
 """`read_log`: a table as people keep it, made into a `Log`."""
 
-import csv
 import re
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from inspect import getfullargspec
-from os import PathLike
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from rmab_fast.errors import InputError, unknown
 from rmab_fast.logs.cells import Column
-from rmab_fast.logs.counts import holds_counts, read_counts, seem_cumulative
-from rmab_fast.logs.filters import filters_of
-from rmab_fast.logs.header import FILTER, PER_ARM, Titles
+from rmab_fast.logs.counts import check_running_totals, holds_counts, read_counts
+from rmab_fast.logs.header import FILTER, PER_ARM
 from rmab_fast.logs.naming import ArmsGiven, index_of, order_of
+from rmab_fast.logs.ordering import ordering_of
 from rmab_fast.logs.propensities import per_arm_columns, probabilities, table_of
-from rmab_fast.logs.sheets import Columns, read_columns
-from rmab_fast.logs.times import batch_key, in_order, time_key
+from rmab_fast.logs.rows import Rows, read_rows, reading_from
+from rmab_fast.logs.sheets import Columns
 from rmab_fast.model.log import Log
 from rmab_fast.model.spec import MAX_ARMS, MAX_SIZE, Count, validated
-from rmab_fast.study.axes import at
 
 _TOTALS = re.compile(r"((grand|sub) ?)?totals?:?|sum|mean|average|overall", re.IGNORECASE)
 _REMARK = re.compile(r"[#*(]|.*:|\S+ \S+ \S")
-_CUMULATIVE = "Every arm's counts only ever grow, as running totals would."
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,37 +34,6 @@ class TableLog(Log):
 
     notes: tuple[str, ...] = ()
     declared: bool = False
-
-
-@dataclass(frozen=True)
-class Rows:
-    """A table's `columns`, the `titles` that chose them, and `notes` on the rows left out."""
-
-    columns: Columns
-    titles: Titles
-    notes: tuple[str, ...] = ()
-
-    def __len__(self) -> int:
-        return len(self.columns["arm"].cells) if self.columns else 0
-
-    def take(self, places: np.ndarray, *notes: str) -> "Rows":
-        columns = {role: column.take(places) for role, column in self.columns.items()}
-        return Rows(columns, self.titles, (*self.notes, *notes))
-
-
-def _without_filler(rows: Rows) -> Rows:
-    """Without empty rows, or the header that comes again where two files were joined."""
-    reward = rows.columns["reward"]
-    empty = reward.blank()
-    for column in rows.columns.values():
-        empty = empty & column.blank() if empty.any() else empty
-    if skipped := int(np.count_nonzero(empty)):
-        note = f"Skipped {skipped:,} empty row{'s' * (skipped > 1)}."
-        rows = rows.take(np.flatnonzero(~empty), note)
-    if not reward.is_numeric() and reward.title.lower() != "success":  # which is also an outcome
-        again = pc.equal(rows.columns["reward"].text(), reward.title).to_numpy()
-        rows = rows.take(np.flatnonzero(~again)) if again.any() else rows
-    return rows
 
 
 def _check_footer(columns: Columns, codes: np.ndarray, spellings: Sequence[str]) -> None:
@@ -91,44 +54,6 @@ def _subjects(column: Column) -> np.ndarray:
     blank = column.blank()
     codes[blank] = codes.max() + 1 + np.arange(np.count_nonzero(blank))
     return codes
-
-
-def _time_keys(columns: Columns) -> dict[str, np.ndarray]:
-    """By role, the numbers that put the rows in order; a later one breaks the ties."""
-    clocks = [role for role in ("date", "time") if role in columns]
-    keys: dict[str, np.ndarray] = {
-        role: time_key(columns[role], role != clocks[0]) for role in clocks
-    }
-    if batch := columns.get("batch"):
-        batch.refuse(batch.blank(), "given in every row, or ignored with --batch none")
-        if (key := batch_key(batch)) is not None:
-            keys["batch"] = key
-    return keys
-
-
-def _order(keys: list[np.ndarray]) -> np.ndarray | None:
-    """The rows in time order, with ties as they stand; None if that is how they stand."""
-    if all(map(in_order, keys)):
-        return None
-    order = np.lexsort(keys[::-1])
-    return None if in_order(order) else order
-
-
-def _by_appearance(codes: np.ndarray) -> np.ndarray:
-    return pa.array(codes).dictionary_encode().indices.to_numpy()
-
-
-def _batches(column: Column, order: Any) -> np.ndarray:
-    """Labels that sort in time order: whole numbers as they are if they do, or else 0, 1, ..."""
-    codes, spellings = column.labels()
-    whole = all(re.fullmatch(r"-?\d{1,18}(\.0)?", text) for text in spellings)
-    names = [int(text.removesuffix(".0")) if whole else text.casefold() for text in spellings]
-    labels = (np.array(names) if whole else np.unique(names, return_inverse=True)[1])[codes[order]]
-    return (
-        labels
-        if whole and in_order(pa.array(labels).unique().to_numpy())
-        else _by_appearance(labels)
-    )
 
 
 def _in_use(columns: Columns, counted: bool) -> Columns:
@@ -195,10 +120,7 @@ def log_of(rows: Rows, arms: Any) -> TableLog:
     if "subject" in columns:
         values["subject"] = _subjects(columns["subject"])
 
-    keys = _time_keys(columns)
-    if counted and "batch" in columns and not keys:
-        keys["batch"] = _batches(columns["batch"], slice(None))
-    order = _order(list(keys.values()))
+    order, by, batch = ordering_of(columns, counted)
     first = range(len(spellings)) if order is None else pa.array(codes[order]).unique().to_pylist()
     names = order_of([spellings[code] for code in first], arms, list(each))
     indices = np.array([index_of(text, names) for text in spellings])
@@ -212,66 +134,15 @@ def log_of(rows: Rows, arms: Any) -> TableLog:
     elif "propensity" in rows.titles.gave and any(role.startswith(PER_ARM) for role in columns):
         raise InputError(f"the propensities' titles should end in {', '.join(names)}")
 
-    kept: Any = slice(None) if order is None else order
     if order is not None:
-        by = dict.fromkeys(columns[role].title for role in keys)
         notes.append(f"Sorted the rows by {', '.join(by)}.")
         values = {name: column[order] for name, column in values.items()}
-    if "batch" in columns:
-        values["batch"] = _batches(columns["batch"], kept)
-    elif counted and keys:
-        changes = [np.diff(key[kept], prepend=key[kept][0]) != 0 for key in keys.values()]
-        values["batch"] = np.any(changes, axis=0).cumsum()
+    values |= {} if batch is None else {"batch": batch}
     if counted:
         values = {name: column[values["count"] > 0] for name, column in values.items()}
-        if seem_cumulative(values):
-            if "count" not in rows.titles.gave:
-                raise InputError(
-                    f"{_CUMULATIVE} Give each period's own counts; if these are, confirm it with "
-                    "--count, or count= in read_log"
-                )
-            notes.append(f"{_CUMULATIVE} They were read as each period's own.")
+        notes += check_running_totals(values, confirmed="count" in rows.titles.gave)
     notes.insert(0, _columns_note(columns, each))
     return TableLog(**values, names=names, notes=tuple(notes), declared=bool(arms or each))
-
-
-@contextmanager
-def reading_from(source: Any) -> Iterator[None]:
-    """Name the source in any error, and make those of its parsers errors of input."""
-    with at(source if isinstance(source, str | PathLike) else "log"):
-        try:
-            yield
-        except (pa.ArrowException, csv.Error) as error:
-            if isinstance(error, MemoryError):
-                raise
-            raise InputError(repr(str(error))[1:-1][:300]) from None
-
-
-def read_rows(
-    source: Any,
-    by: Sequence[str] = (),
-    *,
-    where: Any = None,
-    decimal: str | None = None,
-    sheet: str | None = None,
-    **given: str | None,
-) -> Rows:
-    """The rows that `where` keeps, with the columns to group them `by`."""
-    decimal = validated("decimal", decimal, Literal[".", ","] | None)
-    gave = {role: validated(role, title, str) for role, title in given.items() if title is not None}
-    filters = filters_of(where)
-    titles = Titles(gave, [*by, *(f.title for f in filters)])
-    columns = read_columns(source, titles, sheet, decimal)
-    rows = Rows({role: replace(c, decimal=decimal) for role, c in columns.items()}, titles)
-    rows = _without_filler(rows) if len(rows) else rows
-    if not filters or not len(rows):
-        return rows
-    kept = np.all([f.keeps(rows.columns[FILTER + f.title]) for f in filters], axis=0)
-    condition = " and ".join(map(str, filters))
-    if not kept.any():
-        raise InputError(f"there is no row where {condition}")
-    note = f"Kept the {kept.sum():,} of {len(rows):,} rows where {condition}."
-    return rows.take(np.flatnonzero(kept), note)
 
 
 def read_log(

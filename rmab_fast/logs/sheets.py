@@ -100,7 +100,7 @@ def _text(data: bytes, titles: Titles, decimal: str | None) -> Columns:
     from bs4 import UnicodeDammit
     from pyarrow import csv as arrow_csv
 
-    if not data.strip(b"\xef\xbb\xbf\xff\xfe \t\r\n"):  # nothing but a byte-order mark
+    if re.fullmatch(rb"[\xef\xbb\xbf\xff\xfe\s]*", data):  # nothing but a byte-order mark
         return {}
     data = str(
         UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
