@@ -234,6 +234,7 @@ def as_csv(columns):
 
 
 FULL_DATES = ["%d/%m/%Y", "%m/%d/%Y %I:%M %p", "%d %B %Y, %H:%M", "%a %b %d %Y %H:%M:%S", "%Y%m%d"]
+FULL_DATES += ["%Y%m%dT%H%M%SZ", "%Hh%M %b %d, %Y"]
 SHORT_DATES = ["%y/%m/%d", "%d.%m.%y", "%m-%d-%y %H:%M", "%d-%b-%y", "%b-%y", "%m.%Y", "%d%m%Y"]
 MOMENTS = st.datetimes(datetime.datetime(2021, 1, 1), datetime.datetime(2030, 1, 1))
 
@@ -377,7 +378,7 @@ def workbook(tmp_path):
         book = openpyxl.Workbook()
         for row in rows:
             book.active.append(row)
-        for cell in (cell for row in book.active for cell in row if str(cell.value)[0] == "#"):
+        for cell in (cell for row in book.active for cell in row if str(cell.value)[:1] == "#"):
             cell.data_type = "e"
         book.save(tmp_path / "log.xlsx")
         return rf.read_log(tmp_path / "log.xlsx")
@@ -402,7 +403,7 @@ def test_excel_times_of_day_are_not_sorted(workbook):
         workbook(["time", "arm", "reward"], *([datetime.time(h), "A", 1] for h in (23, 1)))
 
 
-NAME = st.sampled_from(["score", "total", "NA", "1.0", "01", "a", "A", "_a", ".5", "=a", "'=a"])
+NAME = st.sampled_from(["score", "total", "NA", "1.0", "01", "a", "A", "_a", ".5", "=a", "'=b"])
 NAME |= st.text(st.characters(exclude_categories=["Cs", "Cc"]), min_size=1).filter(str.strip)
 
 

@@ -1,7 +1,8 @@
 """A column's cells as numbers or labels, however people spell them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -43,15 +44,26 @@ class Column:
     @classmethod
     def of(cls, values: Any, title: str, first_row: int = 1) -> Self:
         """From an array, or from Python values, which may be of mixed types."""
-        exact = None
-        try:
+        if (
+            isinstance(values, str)
+            or not isinstance(values, Iterable)
+            or getattr(values, "ndim", 1) != 1
+        ):
+            raise InputError(
+                f"{title} = {repr(values)[:60]}: should be a column, with a value in each row"
+            )
+        cells = exact = None
+        with suppress(pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
             cells = pa.table({"": values})[0]
-        except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-            cells = pa.chunked_array([["" if v is None or v != v else str(v) for v in values]])
+        if cells is None or pa.types.is_nested(cells.type):
+            missing = ("None", "nan", "np.float64(nan)", "<NA>", "NaT")  # in NumPy and pandas too
+            cells = pa.chunked_array([["" if repr(v) in missing else str(v) for v in values]])
             exact = np.array([v if isinstance(v, int | float) else np.nan for v in values], float)
         # Most of Arrow's functions lack the string views that Polars exports.
         if cells.type == pa.string_view():
             cells = cells.cast(_TEXT)
+        elif isinstance(cells.type, pa.ExtensionType):  # such as pandas's periods
+            cells = cells.cast(cells.type.storage_type)
         elif getattr(cells.type, "value_type", None) == pa.string_view():
             cells = cells.cast(pa.dictionary(cells.type.index_type, _TEXT))
         return cls(cells, title.strip(), range(first_row, first_row + len(cells)), exact=exact)

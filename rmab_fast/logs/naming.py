@@ -20,17 +20,20 @@ ArmsGiven = Annotated[Count, Field(le=MAX_ARMS)] | _Names
 _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
+def unmarked(text: str) -> str:
+    """A cell without the mark that `inert` adds."""
+    return text[1:] if text.startswith("'") and inert(text[1:]) == text else text
+
+
 def _plain(text: str) -> str:
-    """Without the mark that `inert` adds, or the ".0" that a data frame adds to an arm's number."""
+    """Without the ".0" that a data frame adds to an arm's number."""
     text = unicodedata.normalize("NFC", text)
-    if text.startswith("'") and inert(text[1:]) == text:
-        return text[1:]
     return text.removesuffix(".0") if re.fullmatch(r"\d+\.0", text) else text
 
 
 def folded(text: str) -> str | Fraction:
     """What is left of a name when slips of typing are taken out."""
-    words = unicodedata.normalize("NFKC", _plain(text)).casefold().split()
+    words = unicodedata.normalize("NFKC", _plain(unmarked(text))).casefold().split()
     text = "".join(filter(str.isprintable, " ".join(words))).rstrip(".,;:")
     return Fraction(text) if len(text) < 100 and _NUMBER.fullmatch(text) else text
 

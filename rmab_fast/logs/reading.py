@@ -13,7 +13,7 @@ from rmab_fast.errors import InputError, unknown
 from rmab_fast.logs.cells import Column
 from rmab_fast.logs.counts import check_running_totals, holds_counts, read_counts
 from rmab_fast.logs.header import FILTER, PER_ARM
-from rmab_fast.logs.naming import ArmsGiven, index_of, order_of
+from rmab_fast.logs.naming import ArmsGiven, index_of, order_of, unmarked
 from rmab_fast.logs.ordering import ordering_of
 from rmab_fast.logs.propensities import per_arm_columns, probabilities, table_of
 from rmab_fast.logs.rows import Rows, read_rows, reading_from
@@ -90,6 +90,7 @@ def log_of(rows: Rows, arms: Any) -> TableLog:
             "Separate them with --by or --where."
         )
     codes, spellings = columns["arm"].labels()
+    spellings = list(map(unmarked, spellings))
     if len(spellings) > MAX_ARMS:
         title = columns["arm"].title
         raise InputError(f"{title} has {len(spellings):,} values: at most {MAX_ARMS:,} arms")

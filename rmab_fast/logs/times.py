@@ -26,9 +26,11 @@ _WITH_YEAR = (
 _WITHOUT_YEAR = ("%d %m|%d %b", "%m %d|%b %d|%b", "%H %M|%H %M %S", "")
 _CLOCK = re.compile(
     r"(?:at |t)?(?<!\d)(?P<h>\d\d?)(?=:\d\d|\s*[ap]\.?m)(?::(?P<m>\d\d))?(?::(?P<s>\d\d))?"
-    r"(?P<part>[.,]\d+)?\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*(?P<zone>z\b|[a-z]{2,4}t\b|utc)?"
-    r"\s*(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: \(.*\))?"
+    r"(?P<part>[.,]\d+)?\s*(?:(?P<half>[ap])\.?m\b\.?)?\s*"
+    r"(?P<zone>z\b|(?!oct|sat|sept)[a-z]{2,4}t\b|utc)?"
+    r"\s*(?:(?P<sign>[+-])(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?(?: \(.*\)|\[.*\])?"
 )
+_BARE_CLOCK = re.compile(r"(?<=\d{8})t\d{4,6}|\b\d\d?h\d\d")  # T103000, 10h30
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
 _NAME = re.compile(rf"({'|'.join(calendar.month_abbr[1:]).lower()})[a-z]*|(?<=\d)(?:st|nd|rd|th)\b")
 _WEEKDAY = re.compile(rf"\b({'|'.join(_WEEKDAYS)})[a-z]*")
@@ -47,6 +49,8 @@ def in_order(key: np.ndarray) -> bool:
 def _parts(text: str) -> tuple[str, float, str]:
     """The date, the seconds after its midnight in UTC, and the zone unless its offset is known."""
     text, seconds, zone = text.lower(), 0.0, ""
+    if bare := _BARE_CLOCK.search(text):
+        text = text.replace(bare[0], " " + ":".join(re.findall(r"\d\d?", bare[0])))
     if clock := _CLOCK.search(text):
         h, m, s, hours, minutes = (int(clock[n] or 0) for n in ("h", "m", "s", "hours", "minutes"))
         h = h % 12 + 12 * (clock["half"] == "p") if clock["half"] else h
@@ -91,7 +95,11 @@ def _numbers_as_dates(values: np.ndarray) -> Iterator[Reading]:
     """A spreadsheet keeps 01022024, 01.02 and 11.2023 as numbers, without their padding."""
     for form in "08.0f", "06.0f", ".2f", ".4f":
         first = format(values[0], form)
-        if float(first) == values[0] and (form[0] == "." or values.max() >= 1e4):
+        if (
+            np.isfinite(values).all()
+            and float(first) == values[0]
+            and (form[0] == "." or values.max() >= 1e4)
+        ):
             fits = (values == values.round(int(form[-2]))).all()
             if fits and any(_as_dates([first])):
                 different, codes = np.unique(values, return_inverse=True)
