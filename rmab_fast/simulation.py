@@ -22,6 +22,7 @@ from rmab_fast.model.spec import (
     validated,
 )
 from rmab_fast.native.state import ARRAYS
+from rmab_fast.tabular import Table, Tabular
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -37,7 +38,7 @@ def default_checkpoints(arms: int, horizon: int) -> tuple[int, ...]:
     return tuple(np.unique(np.geomspace(arms, horizon, _CURVE_POINTS).round().astype(int)).tolist())
 
 
-class Result(Replications):
+class Result(Replications, Tabular):
     """Simulated replications, with the tables and plots that describe them.
 
     `design` is the design as it ran, with everything that it left open filled in.
@@ -83,11 +84,30 @@ class Result(Replications):
             chunks = (self.again(rows[i : i + size], checkpoints=rounds) for i in rows[::size])
         return tabulate(tally_chunks(map(curve_measures, chunks)), CURVES)
 
-    def plot(self) -> "Figure":
-        """The curves, with 95% Monte Carlo bands."""
-        from rmab_fast.report.plots import plot_result
+    def to_arrow(self, *args: Any, **options: Any) -> "pa.Table":
+        """The `summary`, with a `design` column that tells stacked results apart."""
+        import pyarrow as pa
 
-        return plot_result(self)
+        from rmab_fast.report.tables import design_name
+
+        table = self.summary(*args, **options)
+        return table.add_column(0, "design", pa.repeat(design_name(self.design), len(table)))
+
+    def tables(self, *args: Any, **options: Any) -> list[Table]:
+        """The `summary`, laid out for reading."""
+        from rmab_fast.report.tables import summary_tables
+
+        return summary_tables(self.summary(*args, **options).to_pylist(), self.arms)
+
+    def plot(self, metric: str | None = None, *, ax: Any = None) -> "Figure":
+        """The curves, or the one of a `metric`, with 95% Monte Carlo bands.
+
+        `ax` is matplotlib axes to draw in: one for each panel, or one whose place they share.
+        """
+        from rmab_fast.report.curve_charts import result_chart
+        from rmab_fast.report.drawing import draw
+
+        return draw(result_chart(self, metric), ax)
 
     def to_parquet(self, path: str | PathLike[str], **analysis: Any) -> None:
         """Write a run folder that `load` reads. Other arguments are those of `summary`."""
@@ -98,8 +118,13 @@ class Result(Replications):
     def __repr__(self) -> str:
         return f"<Result: {len(self):,} replications of {self.design!r} on {self.arms!r}>"
 
+    def _heading(self) -> str:
+        from rmab_fast.report.tables import describe
+
+        return describe(self.arms, self.design, len(self), self.seed, [])
+
     def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))  # what a notebook shows
+        printer.text(str(self))  # what IPython shows in a terminal
 
     def __str__(self) -> str:
         from rmab_fast.report.tables import describe_result

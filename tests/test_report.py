@@ -1,20 +1,17 @@
-"""The plots of results and runs, and the HTML page."""
+"""The plots of results and runs, and how cells are picked for them."""
 
-import html
-import json
-import os
-import re
-import shutil
-import subprocess
+from itertools import combinations
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 import rmab_fast as rf
-from rmab_fast.report import page
-from rmab_fast.report.metric_plots import frontier
-from rmab_fast.report.selection import Names, Selection
-from rmab_fast.report.tables import Estimate
+from rmab_fast.report.charts import ranked
+from rmab_fast.report.selection import Selection
 
 NAMES = ['<b>&"', "$\\x_$", "_</script>"]
 ARMS = rf.Bernoulli([0.7, 0.5, 0.3], names=NAMES)
@@ -33,19 +30,6 @@ def grid(tmp_path_factory):
         baseline={"randomizer": "none"},
     )
     return rf.sweep(study, tmp_path_factory.mktemp("grid"))
-
-
-@pytest.fixture(scope="module")
-def trial(tmp_path_factory):
-    study = rf.Study(
-        arms=ARMS,
-        design=rf.Design(rf.Thompson(), horizon=100, batches=rf.Batches(20)),
-        stop=[rf.PosteriorStop(futility=0.1, drop=0.02), rf.GapStop(0.2)],
-        methods=["welch", "sequence"],
-        replications=100,
-        baseline={"stop": "none"},
-    )
-    return rf.sweep(study, tmp_path_factory.mktemp("trial"))
 
 
 def again(policy, randomizer=None, horizon=80):
@@ -74,13 +58,15 @@ def test_a_result_is_plotted_with_its_band_and_bound():
 def test_curves_show_the_cells_that_they_name(grid):
     where = {"horizon": 80, "policy": "ucb1", "randomizer_scale": [2, 8]}
     result = again(rf.UCB1(), rf.WaterFilling(8))
-    line = lines_of(rf.plot_bias(grid, **where).axes[2])["water_filling(scale=8)"]
+    line = lines_of(rf.plot_bias(grid, **where).axes[2])["UCB1, water filling (scale 8)"]
     assert line[-1, 1] == pytest.approx(result.means[:, 2].mean() - 0.3)
     (axes,) = rf.plot_regret(grid.path, **where).axes
     regret = (result.pulls @ [0, 0.2, 0.4]).mean()
-    assert lines_of(axes)["water_filling(scale=8)"][-1, 1] == pytest.approx(regret)
+    assert lines_of(axes)["UCB1, water filling (scale 8)"][-1, 1] == pytest.approx(regret)
     # The theorem needs a scale of at most K.
-    assert [text.get_text() for text in axes.texts] == ["bound only for: water_filling(scale=2)"]
+    assert [text.get_text() for text in axes.texts] == [
+        "bound only for: UCB1, water filling (scale\n2)"
+    ]
 
 
 def test_a_stored_policy_of_ones_own_is_plotted(tmp_path):
@@ -95,8 +81,9 @@ def test_a_stored_policy_of_ones_own_is_plotted(tmp_path):
 def test_many_cells_are_thinned_and_the_title_says_so(grid):
     figure = rf.plot_regret(grid, horizon=80)
     assert "14 of 20 cells" in figure.get_suptitle()
+    assert [axes.get_title() for axes in figure.axes] == ["greedy", "UCB1"]
     for axes in figure.axes:
-        ends = {"no randomizer", "water_filling(scale=0.5)", "water_filling(scale=32)"}
+        ends = {"no randomizer", "water filling (scale 0.5)", "water filling (scale 32)"}
         assert ends <= set(lines_of(axes))
 
 
@@ -118,18 +105,54 @@ def test_the_frontier_holds_the_cells_that_none_beats(grid):
         bias = np.abs(result.means.mean(axis=0) - ARMS.means).max()
         places[entry] = np.array([(result.pulls @ [0, 0.2, 0.4]).mean(), bias])
     unbeaten = {e for e in entries if not any((p < places[e]).all() for p in places.values())}
-    assert set(frontier(entries)) == unbeaten
+    (axes,) = rf.plot_frontier(grid, horizon=80).axes
+    expected = sorted(places[entry].tolist() for entry in unbeaten)
+    assert lines_of(axes)["frontier"] == pytest.approx(np.array(expected))
     assert 1 < len(unbeaten) < len(entries)
-    assert [axes.get_title() for axes in rf.plot_frontier(grid).axes] == [
-        "horizon=40",
-        "horizon=80",
+    assert [axes.get_title()[-10:] for axes in rf.plot_frontier(grid).axes] == [
+        "horizon 40",
+        "horizon 80",
     ]
 
 
-def test_names_tell_every_cell_apart(grid):
-    names = Names(Selection(grid).entries)
-    assert len(set(map(names, names.entries))) == 40
-    assert names(names.entries[2]) == "greedy, water_filling(scale=0.5), horizon=40"
+def test_names_on_the_frontier_do_not_overlap(grid):
+    figure = rf.plot_frontier(grid, horizon=80)
+    figure.draw_without_rendering()
+    boxes = [Text.get_window_extent(text) for text in figure.axes[0].texts]  # without the arrows
+    assert len(boxes) > 2
+    assert not any(one.overlaps(other) for one, other in combinations(boxes, 2))
+
+
+@given(st.lists(st.integers(1, 40), min_size=1, max_size=5))
+def test_a_sample_starts_with_the_ends_of_every_group(sizes):
+    groups = [group for group, size in enumerate(sizes) for _ in range(size)]
+    ranks = np.array(ranked(list(map(str, range(len(groups)))), groups))
+    for own in np.split(ranks, np.cumsum(sizes)[:-1]):
+        assert sorted(own) == list(range(len(own)))
+        assert (own[0], own[-1]) == (0, min(len(own) - 1, 1))
+
+
+def test_plots_go_into_the_users_axes(grid):
+    figure = Figure()
+    left, middle, *right = figure.subplots(1, 4)
+    where = {"horizon": 80, "policy": "greedy", "randomizer": "none"}
+    assert rf.plot_regret(grid, ax=left, **where) is figure
+    assert (left.get_xlabel(), left.get_ylabel()) == ("round", "pseudo-regret")
+    assert "horizon 80" in left.get_title().replace("\n", " ")
+    assert [text.get_text() for text in left.get_legend().texts] == ["greedy, no randomizer"]
+    rf.plot_metric(grid, ["coverage", "type1_error"], ax=right, horizon=80)
+    assert [axes.get_ylabel() for axes in right] == ["coverage", "type I error"]
+    place = middle.get_position().padded(1e-9)
+    again(rf.Greedy()).plot(ax=middle)
+    for axes in (middle, *figure.axes[4:]):
+        assert axes.lines
+        assert all(place.contains(*corner) for corner in axes.get_position().corners())
+    assert (len(figure.axes), figure.legends, figure.get_suptitle()) == (6, [], "")
+    assert len(again(rf.Greedy()).plot("pulls").axes) == 1
+    with pytest.raises(rf.InputError, match="3 panels, and ax has 2"):
+        rf.plot_bias(grid, ax=right, **where)
+    with pytest.raises(rf.InputError, match="should be matplotlib axes"):
+        rf.plot_frontier(grid, ax=figure)
 
 
 @pytest.mark.parametrize(
@@ -158,88 +181,6 @@ def test_cells_are_picked_as_people_type_them(grid, where, count):
 def test_bad_requests_list_the_choices(grid, metric, options, message):
     with pytest.raises(rf.InputError, match=message):
         rf.plot_metric(grid, metric, **options)
-
-
-def test_a_page_never_replaces_results_and_has_a_limit(grid, monkeypatch):
-    with pytest.raises(rf.InputError, match=r"\.html"):
-        rf.write_report(grid, grid.path / "summary.parquet")
-    monkeypatch.setattr(page, "MOST_CELLS", 39)
-    with pytest.raises(rf.InputError, match="--where"):
-        rf.write_report(grid)
-
-
-@pytest.fixture(scope="module")
-def trial_page(trial):
-    return rf.write_report(trial)
-
-
-def test_the_page_holds_every_estimate_and_needs_no_other_file(trial, trial_page):
-    text = trial_page.read_text("utf-8")
-    for table in (trial.summary, trial.comparisons):
-        for row in table.to_pylist():
-            if row["metric"] != "undefined" or row["estimate"]:
-                assert row["metric"] in text
-                assert f">{Estimate(row['estimate'], row['mcse'])}<" in text
-    assert "<th>bias</th><th>covariance_bias</th>" in text
-    assert 'alt="Stopping and choosing"' in text
-    assert ("<b>" in text, text.count("</script>")) == (False, 1)
-    assert all(
-        link.startswith(("data:", "#")) for link in re.findall(r'(?:src|href)="(.*?)"', text)
-    )
-
-
-def test_the_command_reports_part_of_a_run(rmab, grid, tmp_path):
-    where = "--where", "horizon=40", "--where", "randomizer=none", "--where", "policy=greedy"
-    done = rmab("report", grid.path, "--out", "part.html", *where)
-    assert (done.returncode, done.stdout) == (0, "part.html\n")
-    assert (tmp_path / "part.html").read_text("utf-8").count('<details id="cell-') == 1
-    assert "no run in" in rmab("report", "missing").stderr
-
-
-def test_an_incomplete_run_says_so(trial, tmp_path):
-    folder = shutil.copytree(trial.path, tmp_path / "run")
-    manifest = json.loads((folder / "run.json").read_text())
-    for study in manifest["studies"].values():
-        study["finished"] = False
-    (folder / "run.json").write_text(json.dumps(manifest))
-    with pytest.warns(UserWarning, match="incomplete"):
-        assert "This run is incomplete" in rf.write_report(folder, stop="none").read_text("utf-8")
-
-
-PROBE = """<script>addEventListener("load", () => {
-  const all = query => [...document.querySelectorAll(query)];
-  const column = n => all("#overview tbody tr:not([hidden])").map(row => row.cells[n].innerText);
-  const seen = {bold: all("b").length, drawn: all("img").map(image => image.naturalWidth > 0)};
-  seen.names = all("td.name").map(cell => cell.textContent);
-  all("#overview th")[3].click();
-  all("#overview th")[3].click();
-  seen.sorted = column(3);
-  document.querySelector("#filter").value = "GAP";
-  document.querySelector("#filter").dispatchEvent(new Event("input"));
-  seen.filtered = column(1);
-  location.hash = "#cell-1";
-  dispatchEvent(new Event("hashchange"));
-  seen.opened = all("#cells details[open]").map(cell => cell.id);
-  document.body.innerHTML = "<pre></pre>";
-  document.querySelector("pre").textContent = JSON.stringify(seen);
-})</script>"""
-
-
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
-def test_the_page_in_a_browser(trial_page, tmp_path):
-    (probed := tmp_path / "page.html").write_text(trial_page.read_text("utf-8") + PROBE, "utf-8")
-    flags = ["--headless", "--no-first-run", f"--user-data-dir={tmp_path / 'profile'}"]
-    unwanted = ("gpu", "quic", "background-networking", "component-update", "sync")
-    flags += [f"--disable-{name}" for name in unwanted]
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    command = ["chromium", *flags, "--dump-dom", probed.as_uri()]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
-    seen = json.loads(html.unescape(re.search("<pre>(.*)</pre>", dom)[1]))
-    assert (seen["bold"], set(seen["drawn"])) == (0, {True})
-    assert set(NAMES) <= set(seen["names"])
-    regrets = [float(text.split()[0]) for text in seen["sorted"]]
-    assert (len(regrets), regrets) == (3, sorted(regrets, reverse=True))
-    assert (seen["filtered"], seen["opened"]) == (["gap_stop"], ["cell-1"])
 
 
 def test_arms_made_from_different_data_are_told_apart(tmp_path):

@@ -23,8 +23,9 @@ from rmab_fast.report.style import (
     new_figure,
     point_style,
 )
-from rmab_fast.report.tables import MISSING, Row, Table
+from rmab_fast.report.tables import Row
 from rmab_fast.study import Study
+from rmab_fast.tabular import MISSING, Table
 
 _LONG_HORIZON = 10_000
 _PRINTED_HORIZON = 100

@@ -2,12 +2,16 @@
 
 from collections import defaultdict
 from functools import partial
+from itertools import product
 
 import numpy as np
 
+from rmab_fast.inference.glossary import metric_name
 from rmab_fast.papers.rmab_printed import COLUMNS, EPSILONS, POLICIES
 from rmab_fast.papers.saving import Jobs
-from rmab_fast.report.plots import Line, curves_of, draw_bias, draw_regret
+from rmab_fast.report.curve_charts import curve_chart, curve_layout
+from rmab_fast.report.drawing import draw
+from rmab_fast.report.estimates import Results
 from rmab_fast.report.selection import Entry, Selection
 from rmab_fast.report.style import COLOURS, REFERENCE, Z_95, Figure, label, legend, new_panels
 from rmab_fast.report.tables import Row
@@ -55,7 +59,7 @@ def draw_tests(rows: dict[tuple[str, str, str], Row], title: str) -> Figure:
             )
         axes.axhline(nominal, **REFERENCE)
         axes.set_xticks(places, _POLICIES)
-        label(axes, f"{metric}, nominal {nominal}")
+        label(axes, f"{metric_name(metric)}, nominal {nominal}")
     legend(figure, panels)
     return figure
 
@@ -63,17 +67,19 @@ def draw_tests(rows: dict[tuple[str, str, str], Row], title: str) -> Figure:
 def figure_jobs(selection: Selection) -> Jobs:
     """Bias, regret and inference for each set of arms at T = 500 and 10,000, by file name."""
 
-    def line(name: str, entry: Entry) -> Line:
-        return Line(name, entry.cell.arms, entry.cell.design, curves_of(selection.curves(entry)))
-
     jobs = {}
     for (family, arms, horizon), cells in settings_of(selection).items():
         if horizon in _HORIZONS:
             name = f"{family}-{arms}-arms-T{horizon}"
             title = f"{arms} {family.title()} arms, T = {horizon:,}"
-            groups = [(p, [line(c, cells[p, c]) for c in _COLUMNS]) for p in _POLICIES]
+            names = list(product(_POLICIES, _COLUMNS))
+            results = Results(selection.keeping(cells[key].number - 1 for key in names))
+            policies, columns = zip(*names, strict=True)
+            layout = curve_layout(results)._replace(
+                settings=[title] * len(names), facets=policies, series=columns
+            )
             rows = {(m, *key): row_of(entry, m) for key, entry in cells.items() for m in _NOMINAL}
-            jobs[f"bias-{name}"] = partial(draw_bias, groups, f"Bias: {title}")
-            jobs[f"regret-{name}"] = partial(draw_regret, groups, f"Regret: {title}", REGRET)
+            jobs[f"bias-{name}"] = partial(draw, curve_chart(results, "bias", layout))
+            jobs[f"regret-{name}"] = partial(draw, curve_chart(results, REGRET, layout))
             jobs[f"inference-{name}"] = partial(draw_tests, rows, f"Arm 0 minus arm 1: {title}")
     return jobs

@@ -1,6 +1,7 @@
 """The look that all plots share. No figure touches pyplot or matplotlib's global settings."""
 
 import io
+import reprlib
 import textwrap
 from collections.abc import Iterable
 from typing import Any
@@ -11,11 +12,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullLocator, StrMethodFormatter
 from numpy.typing import ArrayLike
 
-from rmab_fast.report.tables import text_of
+from rmab_fast.errors import InputError
+from rmab_fast.report.charts import COLOURS, Z_95
+from rmab_fast.tabular import text_of
 
-Z_95 = 1.959964
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 REFERENCE: dict[str, Any] = {
     "color": "0.35",
     "linewidth": 0.9,
@@ -75,10 +75,29 @@ def new_panels(count: int, columns: int = 3, **options: Any) -> tuple[Figure, li
     return figure, list(grid.flat[:count])
 
 
+def given_panels(ax: Any, count: int, columns: int) -> list[Axes]:
+    """The user's axes for `count` panels. If one is given for several, they divide its place."""
+    given = list(np.ravel(ax))
+    if not given or not all(isinstance(axes, Axes) for axes in given):
+        raise InputError(f"ax = {reprlib.repr(ax)}: should be matplotlib axes, or a list of them")
+    if len(given) == count:
+        return given
+    if len(given) > 1 or not (place := given[0].get_subplotspec()):
+        raise InputError(
+            f"this plot has {count} panels, and ax has {len(given)}: give one for each"
+        )
+    grid = place.subgridspec(-(-count // columns), columns)
+    given[0].set_subplotspec(grid[0])
+    return given + [given[0].figure.add_subplot(grid[index]) for index in range(1, count)]
+
+
 def label(axes: Axes, title: str = "", x: str = "", y: str = "", y_width: int = 40) -> None:
     """Name a panel and its axes. What is not given stays as it is."""
     if title:
-        axes.set_title(literal(title, 52), fontsize=9, y=1)  # a fixed y saves measuring the ticks
+        width = max(int(14 * axes.bbox.width / axes.figure.dpi), 30)
+        axes.set_title(
+            literal(title, width), fontsize=9, y=1
+        )  # a fixed y saves measuring the ticks
     if x:
         axes.set_xlabel(literal(x), fontsize=9)
     if y:
@@ -116,8 +135,8 @@ def band(
     axes.fill_between(x, middle - half, middle + half, color=line.get_color(), alpha=0.18, lw=0)
 
 
-def legend(figure: Figure, panels: Iterable[Any], **options: Any) -> None:
-    """One legend below the panels, with each named line or set of error bars once."""
+def legend(figure: Figure | Axes, panels: Iterable[Any], **options: Any) -> None:
+    """One legend below a figure or inside axes, with each named line or set of error bars once."""
     named = {
         str(artist.get_label()): artist
         for axes in panels
@@ -125,7 +144,9 @@ def legend(figure: Figure, panels: Iterable[Any], **options: Any) -> None:
         # Matplotlib's own search would also drop a user's name that starts with "_".
         if not str(artist.get_label() or "_child").startswith(("_child", "_container", "_nolegend"))
     }
-    if named:
+    if named and isinstance(figure, Axes):
+        figure.legend(named.values(), named.keys(), fontsize=8, **options)
+    elif named and isinstance(figure, Figure):
         columns = int(figure.get_figwidth() / (0.7 + 0.07 * max(map(len, named))))
         place = "outside lower center" if figure.get_layout_engine() else "lower center"
         defaults: dict[str, Any] = {"loc": place, "ncols": max(columns, 1), "fontsize": 8}

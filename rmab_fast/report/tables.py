@@ -1,8 +1,11 @@
 """Estimates with their errors, laid out as tables of text."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rmab_fast.model.spec import Spec
+from rmab_fast.tabular import Estimate, Table, text_of
+from rmab_fast.words import rounded, words
 
 if TYPE_CHECKING:
     from rmab_fast.model.arms import Arms
@@ -12,63 +15,7 @@ if TYPE_CHECKING:
 Row = Mapping[str, Any]
 """A row of a summary or of curves, as `pyarrow.Table.to_pylist` gives it."""
 
-MISSING = "-"
-_MOST_ROWS = 60
 _FIRST_METRICS = ("bias", "covariance_bias", "rmse", "type1_error", "power", "coverage", "width")
-
-
-class Estimate(NamedTuple):
-    """A value and its standard error. As text, both end at the error's second digit."""
-
-    value: float | None
-    error: float | None = None
-
-    def __str__(self) -> str:
-        value, error = self
-        if value is None or not math.isfinite(value) or not error:
-            return text_of(value)
-        if not math.isfinite(error):
-            return f"{text_of(value)} ± ?"
-        decimals = 1 - math.floor(math.log10(float(f"{error:.2g}")))
-        if decimals > 9 or abs(value) >= 1e15:
-            return f"{value:.4g} ± {error:.2g}"
-        return f"{value:z,.{max(decimals, 0)}f} ± {error:,.{max(decimals, 0)}f}"
-
-
-def text_of(value: Any) -> str:
-    """One entry of a table. Control characters are spelled out, so a terminal obeys none."""
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return MISSING
-    if isinstance(value, float):
-        return f"{value:z,.4g}" if not 1e4 <= abs(value) < 1e15 else f"{value:,.0f}"
-    if isinstance(value, int) and not isinstance(value, bool):
-        return f"{value:,}"
-    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in str(value))
-
-
-class Table(NamedTuple):
-    """Rows of text, numbers, `Estimate`s or None. `str` aligns them, numbers to the right."""
-
-    header: Sequence[str]
-    rows: Sequence[Sequence[Any]]
-    title: str = ""
-
-    def __str__(self) -> str:
-        columns = []
-        for name, *values in zip(self.header, *self.rows, strict=True):
-            texts = list(map(text_of, (name, *values)))
-            width = max(map(len, texts))
-            pad = str.ljust if any(isinstance(value, str) for value in values) else str.rjust
-            columns.append([pad(texts[0], width), "-" * width, *(pad(t, width) for t in texts[1:])])
-        lines = ["  ".join(line).rstrip() for line in zip(*columns, strict=True)]
-        return "\n".join([text_of(self.title), *lines] if self.title else lines)
-
-    def shortened(self, most: int = _MOST_ROWS) -> "Table":
-        """Its first rows, under a title that says so if any are left out."""
-        if len(self.rows) <= most:
-            return self
-        title = f"{self.title} (the first {most} of {len(self.rows):,} rows)"
-        return Table(self.header, self.rows[:most], title)
 
 
 def estimate_of(row: Row) -> Estimate:
@@ -122,12 +69,29 @@ def curve_tables(curves: Sequence[Row], labels: Sequence[str]) -> list[Table]:
     ]
 
 
+def _changed(part: Spec) -> Iterator[str]:
+    """The settings that are not the defaults."""
+    for name, (default, _) in part.settings().items():
+        if (value := getattr(part, name)) != default:
+            yield part_name(value) if isinstance(value, Spec) else f"{words(name)} {rounded(value)}"
+
+
+def part_name(part: Spec) -> str:
+    """A part in words, such as "water filling (scale 2)"."""
+    settings = "; ".join(_changed(part))
+    return words(part.kind) + f" ({settings})" * bool(settings)
+
+
+def design_name(design: "Design") -> str:
+    return ", ".join(_changed(design))
+
+
 def describe(
     arms: "Arms", design: "Design", replications: int, seed: int, tables: Iterable[Table]
 ) -> str:
     """What was simulated, and its tables."""
     heading = (
-        f"{arms!r}\n{design!r}\n{replications:,} replications, seed {seed}. "
+        f"{text_of(arms)}\n{text_of(design)}\n{replications:,} replications, seed {seed}. "
         "Estimates are ± one Monte Carlo standard error."
     )
     return "\n\n".join([heading, *map(str, tables)])
@@ -135,5 +99,5 @@ def describe(
 
 def describe_result(result: "Result") -> str:
     """What `print(result)` shows."""
-    tables = map(Table.shortened, summary_tables(result.summary().to_pylist(), result.arms))
+    tables = map(Table.shortened, result.tables())
     return describe(result.arms, result.design, len(result), result.seed, tables)

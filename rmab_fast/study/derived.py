@@ -8,21 +8,20 @@ import numpy as np
 import pyarrow as pa
 
 from rmab_fast.inference.summary import CURVES, SUMMARY
-from rmab_fast.model.annotations import part_type
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.study.cell import digest
+from rmab_fast.study.labels import PARTS, labelled
 from rmab_fast.study.tallies import Total, Totals, finished
 
 _CHUNK_SUMS = 1 << 19
 _LONGEST = 100  # a list for each arm, in a row for each arm, would grow as K²
-_PARTS = {name for name, (_, annotation) in Design.settings().items() if part_type(annotation)}
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
     """A part's kind goes under its own name, and each of its settings under `name_setting`."""
     if not isinstance(value, Mapping):
-        yield name, "none" if value is None and name in _PARTS else value
+        yield name, "none" if value is None and name in PARTS else value
         return
     for key, item in value.items():
         if key in ("kind", "name"):
@@ -73,9 +72,8 @@ class Derived:
             found = (i for i, owner in enumerate(owners) if f"{name}_".startswith(f"{owner}_"))
             return next(((i, name) for i in found), (len(owners), ""))
 
-        return pa.table(
-            {k: _column([row.get(k) for row in rows]) for k in sorted(names, key=place)}
-        )
+        columns = {k: _column([row.get(k) for row in rows]) for k in sorted(names, key=place)}
+        return labelled(pa.table(columns))
 
     def _metrics(self, totals: dict[str, Total], schema: pa.Schema) -> tuple[np.ndarray, pa.Table]:
         """The rows of these cells, and the place of each row's cell in `cells`."""
@@ -102,7 +100,7 @@ class Derived:
         """The columns that come before a cell's metrics."""
         if table == "curves":
             return self.cells.select(["cell"])
-        cells = self.cells
+        cells = self.cells.drop_columns("setting")
         if table == "comparisons":
             baselines = [record["baseline"] for record in self._cells.values()]
             cells = cells.add_column(1, "baseline", pa.array(baselines, pa.string()))

@@ -7,6 +7,7 @@ from os import PathLike
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from rmab_fast.engine.run import memory_limit
 from rmab_fast.errors import InputError, unknown
@@ -16,12 +17,16 @@ from rmab_fast.model.design import Design
 from rmab_fast.spreadsheet import write_csv
 from rmab_fast.study.cell import Cell
 from rmab_fast.study.derived import Derived
+from rmab_fast.study.descriptions import descriptions
+from rmab_fast.study.labels import labelled
 from rmab_fast.study.parquet import DamagedFileError, opened, pieces_of
 from rmab_fast.study.paths import output_file
 from rmab_fast.study.rows import SCHEMAS, empty_table
 from rmab_fast.study.store import PARTS, Store
 from rmab_fast.study.tallies import Totals
+from rmab_fast.tabular import MOST_ROWS, Table, Tabular
 
+_TABLES = ("parameters", "summary", "curves", "comparisons", "replications", "traces")
 _ROW_BYTES = {"replications": 110, "traces": 48}  # in memory, at least
 
 
@@ -29,7 +34,7 @@ class IncompleteRunWarning(UserWarning):
     """A run was loaded before its sweep had finished."""
 
 
-class Run:
+class Run(Tabular):
     """A run folder's tables, as Arrow tables that are read on first use.
 
     `complete` is False until every study that was started in the folder has finished; the
@@ -69,7 +74,8 @@ class Run:
     @cached_property
     def parameters(self) -> pa.Table:
         """A row for each cell: its id, its parameters and its count of replications."""
-        return self._table("cells")
+        cells = self._table("cells")
+        return cells if "design" in cells.column_names else labelled(cells)
 
     @cached_property
     def summary(self) -> pa.Table:
@@ -149,6 +155,46 @@ class Run:
             vars(cell)["id"] = name  # as stored, even if designs have gained settings since
             cells.append(cell)
         return cells
+
+    @cached_property
+    def descriptions(self) -> dict[str, str]:
+        """The docstring of each kind of part in the run."""
+        known = {}
+        with suppress(InputError):  # a user's own classes may not be here
+            known = descriptions(p for c in self.cells for p in (c.arms, c.design, c.analysis))
+        return known | self._manifest.get("descriptions", {})
+
+    def to_arrow(self, table: str = "summary") -> pa.Table:
+        """One of the run's tables, with each row's `design` and `setting`."""
+        if table not in _TABLES:
+            raise unknown("table", table, _TABLES)
+        rows, cells = getattr(self, table), self.parameters
+        places = pc.index_in(rows["cell"], cells["cell"])
+        for name in ("design", "setting"):
+            if name not in rows.column_names:
+                rows = rows.append_column(name, cells[name].take(places))
+        return rows
+
+    def tables(self, *metrics: str, **where: Any) -> list[Table]:
+        """A table for each setting, with a row for each design and a column for each metric.
+
+        By default the `metrics` are the main ones. `where` picks cells by their parameters.
+        """
+        from rmab_fast.report.overview import overview_tables
+        from rmab_fast.report.selection import Selection
+
+        return overview_tables(Selection(self, **where), metrics)
+
+    def _preview(self) -> list[Table]:
+        counts = zip(
+            *self.parameters.select(["cell", "replications"]).to_pydict().values(), strict=True
+        )
+        first = [cell for cell, count in counts if count][:MOST_ROWS]
+        return self.tables(cell=first) if first else []
+
+    def _heading(self) -> str:
+        cut = len(self.parameters) > MOST_ROWS
+        return str(self) + f". The first {MOST_ROWS} cells follow." * cut
 
     def to_csv(self, path: str | PathLike[str]) -> None:
         """Write the summary as CSV. Lists become JSON, and an undefined number is left empty."""

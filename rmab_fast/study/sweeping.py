@@ -13,6 +13,7 @@ from rmab_fast.simulation import default_checkpoints
 from rmab_fast.study.cell import Cell, shared_digest
 from rmab_fast.study.computing import compute_missing
 from rmab_fast.study.derived import Derived
+from rmab_fast.study.descriptions import descriptions
 from rmab_fast.study.forecast import Forecast, check_room, try_out
 from rmab_fast.study.grid import Study
 from rmab_fast.study.parquet import provenance, write_parquet
@@ -110,6 +111,8 @@ def _enter(manifest: dict[str, Any], name: str, cells: list[Cell], held: Held) -
     others = {k: v for k, v in manifest["cells"].items() if k in kept and k not in records}
     parts = {id(part): part for cell in cells for part in (cell.arms, cell.analysis)}
     manifest["shared"] |= {shared_digest(part): part.to_dict() for part in parts.values()}
+    described = descriptions([*parts.values(), *(cell.design for cell in cells)])
+    manifest["descriptions"] = manifest.get("descriptions", {}) | described
     manifest |= provenance() | {"cells": others | records, "latest": None, "parts": []}
 
 

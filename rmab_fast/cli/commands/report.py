@@ -17,9 +17,7 @@ def command(
     ] = None,
 ) -> None:
     """Write a run's tables and plots as one self-contained HTML page."""
-    from rmab_fast.cli.progress import progress
-    from rmab_fast.report.page import write_page
-    from rmab_fast.report.selection import Selection
+    from rmab_fast.report.page import write_report
 
     wanted: dict[str, list[str]] = {}
     for text in where or ():
@@ -27,6 +25,4 @@ def command(
         if not equals:
             raise InputError(f"--where {text}: should be NAME=VALUE, such as horizon=500")
         wanted.setdefault(name.strip(), []).append(value)
-    with progress("report") as update:
-        path = write_page(Selection(folder, **wanted), out, update)
-    print(path)
+    print(write_report(folder, out, **wanted))

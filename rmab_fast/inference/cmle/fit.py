@@ -36,7 +36,7 @@ class Fit:
         return np.sqrt(self.covariance.diagonal())
 
     def __str__(self) -> str:
-        from rmab_fast.report.tables import Table
+        from rmab_fast.tabular import Table
 
         columns = (values.tolist() for values in (self.means, self.standard_errors, self.mcse))
         rows = list(zip(self.names or range(len(self.means)), *columns, strict=True))
