@@ -167,6 +167,7 @@ def test_each_group_is_analysed_as_if_alone_with_one_sign():
         assert found[name].table == alone.table
         assert found[name].table["estimate"][-1].as_py() == pytest.approx(difference)
     assert pa.table(found)["experiment"].unique().to_pylist() == ["x", "y", "z"]
+    assert found.to_pandas().shape == found.table.shape
     assert rf.analyze(MANY, by=["experiment", "site"])["y", 2].rounds == 4
 
 

@@ -357,13 +357,16 @@ def test_a_propensity_score_is_the_pulled_arms(read):
 
 
 def test_subjects_and_feedback(read):
-    text = "t,User ID,arm,spent,reward\n3,x,A,5,1\n1,y,B,0,0\n2,x,A,7,1\n4,,B,0,0\n5,,B,0,\n"
+    text = (
+        "t,User ID,arm,spent,reward\n3,x,A,5,1\n1,y,B,0,0\n2,x,A,7,1\n4,NULL,B,0,0\n5,NULL,B,0,\n"
+    )
     log = read(text, reward="spent", feedback="reward")
     assert log.reward.tolist() == [0, 7, 5, 0, 0]
     np.testing.assert_array_equal(log.feedback, [0, 1, 1, 0, np.nan])
     assert log.subject[1] == log.subject[2]
     assert len(set(log.subject)) == 4
     assert read(text, subject="none").subject is None
+    assert read("subject,arm,reward\nHi,A,1\nSale,B,0\nHi,A,0\n").subject is None
 
 
 @pytest.mark.parametrize("names", [("é", "È"), ("€1", "½ µg"), ("Ø", "°C")])

@@ -12,10 +12,11 @@ import pyarrow.compute as pc
 
 from rmab_fast.errors import InputError
 
+_MISSING = ("", "na", "n/a", "#n/a", "nan", "null")
 _WORDS = {
     **dict.fromkeys(("true", "t", "yes", "y", "success"), "1"),
     **dict.fromkeys(("false", "f", "no", "n", "failure"), "0"),
-    **dict.fromkeys(("", "na", "n/a", "#n/a", "nan", "null"), "nan"),
+    **dict.fromkeys(_MISSING, "nan"),
 }
 _NUMBER = r"^([+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|nan)$"
 _GROUPED = r"^[+-]?[1-9]\d{{0,2}}(\{0}\d{{3}})+{1}$"
@@ -94,6 +95,10 @@ class Column:
         if self.is_numeric() or pa.types.is_temporal(self.cells.type):
             return self.cells.is_null(nan_is_null=True).to_numpy()
         return pc.equal(self.text(), "").to_numpy()
+
+    def missing(self) -> np.ndarray:
+        """The cells that are blank, or say NA or the like."""
+        return pc.is_in(pc.utf8_lower(self.text()), pa.array(_MISSING, _TEXT)).to_numpy()
 
     def is_empty(self) -> bool:
         return bool(replace(self, cells=self.cells[:1]).blank().all() and self.blank().all())

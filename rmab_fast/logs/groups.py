@@ -16,6 +16,7 @@ from rmab_fast.logs.rows import Rows, read_rows, reading_from
 from rmab_fast.logs.setting import Setting
 from rmab_fast.model.log import Log
 from rmab_fast.model.spec import validated
+from rmab_fast.tabular import Tabular, text_of
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -27,7 +28,7 @@ Key = str | tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class FindingsByGroup(Mapping[Key, "Findings"]):
+class FindingsByGroup(Mapping[Key, "Findings"], Tabular):
     """Each group's `Findings`, under its labels in the columns `by`.
 
     `refused` holds the reason for each group that could not be analysed.
@@ -64,6 +65,13 @@ class FindingsByGroup(Mapping[Key, "Findings"]):
             whole = whole.add_column(i, f"by_{title}" if title in schema.names else title, [labels])
         return whole
 
+    def to_arrow(self) -> pa.Table:
+        """Its `table`."""
+        return self.table
+
+    def _heading(self) -> str:
+        return f"Findings by {', '.join(self.by)}. Print them to see what each method assumes."
+
     def plot(self) -> "Figure":
         """One forest plot of all the groups."""
         tables = []
@@ -84,8 +92,6 @@ class FindingsByGroup(Mapping[Key, "Findings"]):
         return self.table.__arrow_c_stream__(requested_schema)
 
     def __repr__(self) -> str:
-        from rmab_fast.report.tables import text_of
-
         def heading(key: Key) -> str:
             text = text_of(", ".join(f"{t} = {label}" for t, label in self.labels(key).items()))
             return f"{text}\n{'=' * len(text)}"

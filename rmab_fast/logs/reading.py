@@ -51,7 +51,7 @@ def _check_footer(columns: Columns, codes: np.ndarray, spellings: Sequence[str])
 def _subjects(column: Column) -> np.ndarray:
     """A code for each subject. A row without one is taken to be someone new."""
     codes = replace(column, cells=column.text()).distinct()[0].astype(np.int64)
-    blank = column.blank()
+    blank = column.missing()
     codes[blank] = codes.max() + 1 + np.arange(np.count_nonzero(blank))
     return codes
 
@@ -119,7 +119,12 @@ def log_of(rows: Rows, arms: Any) -> TableLog:
         huge = (values[role] > MAX_SIZE) | (values[role] < -MAX_SIZE)
         columns[role].refuse(huge, "finite, and at most 1e100")
     if "subject" in columns:
-        values["subject"] = _subjects(columns["subject"])
+        subject = _subjects(columns["subject"])
+        # A column with no more values than arms is something else, such as an email's subject.
+        if "subject" in rows.titles.gave or subject.max() >= len(spellings):
+            values["subject"] = subject
+        else:
+            del columns["subject"]
 
     order, by, batch = ordering_of(columns, counted)
     first = range(len(spellings)) if order is None else pa.array(codes[order]).unique().to_pylist()
