@@ -1,9 +1,10 @@
-"""Coverage and median width of 95% intervals for arm 0 minus arm 1: the table in docs/inference.md.
+"""Coverage and width of the default 95% intervals for arm 1 minus arm 0, as in docs/inference.md.
 
-    python examples/inference_coverage.py [REPLICATIONS]
+    python examples/inference_coverage.py [REPLICATIONS [CELLS]]
 
-A sweep keeps sums, and so mean widths, which one unbounded interval makes infinite. This study
-asks the methods directly, to take medians.
+The cells are a fixed random sample of arms × baselines × designs. A sweep keeps sums, and so mean
+widths, which one unbounded interval makes infinite. This study asks the methods directly, to take
+medians.
 """
 
 import itertools
@@ -13,75 +14,131 @@ from dataclasses import replace
 import numpy as np
 
 import rmab_fast as rf
-from rmab_fast.inference.method import Target
+from rmab_fast.inference.method import Question, Target
+from rmab_fast.inference.periods import design_ends
+
+HORIZON = 500
+CONTRAST = Target(1, 0)
+QUESTION = Question((CONTRAST,), 0.05, "two-sided")
+STATISTICS = ("pulls", "means", "variances")
+
+
+def revenue(rate):
+    """Visitors of whom this share buy, for a lognormal amount."""
+    amounts = np.random.default_rng(0).lognormal(3.5, 1.2, round(10_000 * rate))
+    return np.pad(amounts, (0, 10_000 - len(amounts)))
+
 
 ARMS = {
     "Gaussian, 2 arms": rf.Gaussian([1, 0.5]),
     "Gaussian, 5 arms": rf.Gaussian([1, 0.75, 0.5, 0.375, 0.25]),
     "Gaussian, 2 equal": rf.Gaussian([1, 1]),
+    "Gaussian, 5 equal": rf.Gaussian([1] * 5),
     "Bernoulli, 2 arms": rf.Bernoulli([0.8, 0.2]),
     "Bernoulli, 5 arms": rf.Bernoulli([0.9, 0.7, 0.5, 0.3, 0.1]),
     "Bernoulli, 2 equal": rf.Bernoulli([0.5, 0.5]),
     "sds 1 and 3": rf.Gaussian([1, 0.5], sd=(1, 3)),
     "sds 3 and 1": rf.Gaussian([1, 0.5], sd=(3, 1)),
     "Student t, 3 df": rf.StudentT([1, 0.5], df=3),
-    "Gaussian, 5 equal": rf.Gaussian([1] * 5),
+    "2% events": rf.Bernoulli([0.02, 0.02]),
+    "revenue": rf.Resample([revenue(0.02), revenue(0.02)]),
 }
+BASELINES = ("flat", "trend", "steps", "weekly")
 POLICIES = {"Greedy": rf.Greedy(), "Thompson": rf.Thompson(), "lil'UCB": rf.LilUCB()}
-RANDOMIZERS = {"plain": None, "US": rf.UniformSampling(), "WF": rf.WaterFilling()}
-STATISTICS = ("pulls", "means", "variances")
+RULES = {
+    "plain": {},
+    "US": {"randomizer": rf.UniformSampling()},
+    "WF": {"randomizer": rf.WaterFilling()},
+    "batches": {"batches": rf.Batches(size=50)},
+    "batches, floor": {"batches": rf.Batches(size=50), "allocation": rf.Allocation(floor=0.1)},
+}
+WEEK = (0.0, 0.2, 0.3, 0.2, 0.0, 1.0, 0.9)
 
 
-def measure(arms, design, replications, seed, widths=100):
-    """Each method's coverage and median width, and the share of runs that it answers.
+def moving(arms, baseline):
+    """The arms, with a baseline that moves by one sd, or as far as rates have room to."""
+    if baseline == "flat":
+        return arms
+    means, (low, high) = np.array(arms.means), arms.support
+    rise = min(arms.sds[0], high - 0.02 - means.max())
+    fall = min(arms.sds[0] - rise, max(means.min() - low - 0.02, 0))
 
-    Widths are from those of the first `widths` runs in which Welch and replay are both defined.
+    def at(share):
+        return tuple(means - fall + share * (rise + fall))
+
+    drift = {
+        "trend": rf.Trend(at(1)),
+        "steps": rf.Steps([170, 330], [at(1), at(0.3)]),
+        "weekly": rf.Steps(range(36, 14 * 36, 36), [at(WEEK[day % 7]) for day in range(1, 14)]),
+    }[baseline]
+    return arms.replace(means=at(0), drift=drift)
+
+
+def design_of(policy, rule):
+    return rf.Design(POLICIES[policy], horizon=HORIZON, **RULES[rule])
+
+
+def measure(arms, design, replications, seed, widths=40):
+    """`replay`'s coverage where it answers, the share that it answers, and its median width.
+
+    The width is relative to that with the pooled statistic, in the first `widths` runs.
     """
     result = rf.simulate(arms, design, replications=replications, seed=seed)
-    question = rf.Analysis().question(arms)
-    (contrast,) = question.contrasts
     # A plain design may pull an arm just once, which leaves that arm no sd of its own.
-    replay = rf.Replay(199, sd=None if design.randomizer else "equal", intervals=widths)
-    answers = [m.answer(result, question)[contrast] for m in (rf.Welch(), replay, rf.Sequence())]
-    compared = answers[0].defined & answers[1].has_interval
-    for answer in answers:
-        low, high = answer.interval()
-        covers = answer.covers(contrast.of(result.truth()))
-        yield (
-            covers[answer.defined].mean(),
-            np.median((high - low)[compared]),
-            answer.defined.mean(),
-        )
+    plain = not (design.randomizer or design.batches) and len(set(arms.sds)) == 1
+    method = rf.Replay(199, sd="equal" if plain else None, intervals=widths)
+    answer = method.answer(result, QUESTION)[CONTRAST]
+    coverage = answer.covers(CONTRAST.of(np.array(arms.means)))[answer.defined].mean()
+    ratio = np.nan
+    if widths and not arms.drift:
+        pooled = method.replace(concurrent=False).answer(result, QUESTION)[CONTRAST]
+        both = answer.has_interval & pooled.has_interval
+        new, old = (np.median(np.diff(a.interval(), axis=0)[0, both]) for a in (answer, pooled))
+        ratio = new / old
+    return coverage, answer.defined.mean(), ratio
 
 
-def ever_wrong(arms, design, replications, seed, method):
-    """The share of runs in which the method excludes any arm's mean at any round."""
-    rounds = range(len(arms), design.horizon + 1)
-    result = rf.simulate(arms, design, replications=replications, seed=seed, checkpoints=rounds)
-    # Each round of each run becomes a row of its own.
-    rows = {name: result.arrays[name].reshape(1, -1, len(arms)) for name in STATISTICS}
-    answers = method.answer(replace(result, arrays=rows), rf.Analysis().question(arms))
-    covers = [answers[Target(k)].covers(mean) for k, mean in enumerate(arms.means)]
-    return 1 - np.reshape(covers, (-1, replications)).all(axis=0).mean()
+def ever_wrong(arms, design, replications, seed, method, peeks=10):
+    """The share of runs in which the method's interval excludes the truth at any of the peeks."""
+    rounds = [design.horizon * (peek + 1) // peeks for peek in range(peeks)]
+    kept = set().union(*(design_ends(design, len(arms), t) for t in rounds))
+    result = rf.simulate(arms, design, replications=replications, seed=seed, checkpoints=kept)
+    wrong = np.zeros(replications, bool)
+    for t in rounds:
+        seen = result.checkpoints <= t
+        arrays = {name: result.arrays[name][seen] for name in (*STATISTICS, "checkpoints")}
+        answer = method.answer(replace(result, arrays=result.arrays | arrays), QUESTION)[CONTRAST]
+        wrong |= answer.defined & ~answer.covers(CONTRAST.of(np.array(arms.means)))
+    return wrong.mean()
 
 
-def main(replications=4000):
-    print(
-        "| arms | design | `welch` | width | `replay` | width | `sequence` | width | ever wrong |"
-    )
-    print("|---" * 9 + "|")
-    for seed, (name, policy, randomizer) in enumerate(
-        itertools.product(ARMS, POLICIES, RANDOMIZERS)
-    ):
-        if name.startswith("sds") and randomizer == "plain":
-            continue
-        design = rf.Design(POLICIES[policy], RANDOMIZERS[randomizer], horizon=500)
-        cells = [name, f"{policy}, {randomizer}"]
-        for coverage, width, share in measure(ARMS[name], design, replications, seed):
-            cells += [f"{coverage:.3f}" + f" ({share:.0%})" * bool(share < 0.99), f"{width:.2f}"]
-        wrong = ever_wrong(ARMS[name], design, replications, seed, rf.Sequence())
-        cells.append(f"{wrong:.3f}")
-        print(f"| {' | '.join(cells)} |", flush=True)
+def cells(count):
+    """Each set of arms in turn, with a random baseline and design. Revenue cannot drift."""
+    rng, designs = np.random.default_rng(0), list(itertools.product(POLICIES, RULES))
+    for name in itertools.islice(itertools.cycle(ARMS), count):
+        baseline = "flat" if name == "revenue" else BASELINES[rng.integers(len(BASELINES))]
+        yield name, baseline, *designs[rng.integers(len(designs))]
+
+
+def row(name, baseline, policy, rule, replications, seed):
+    arms, design = moving(ARMS[name], baseline), design_of(policy, rule)
+    coverage, share, width = measure(arms, design, replications, seed)
+    return [
+        name,
+        baseline,
+        f"{policy}, {rule}",
+        f"{1 - ever_wrong(arms, design, replications, seed, rf.Welch(), peeks=1):.3f}",
+        f"{coverage:.3f}" + f" ({share:.0%})" * bool(share < 0.99),
+        "" if np.isnan(width) else f"{width:.2f}",
+        f"{1 - ever_wrong(arms, design, replications, seed, rf.Concurrent()):.3f}",
+    ]
+
+
+def main(replications=4000, count=36):
+    print("| arms | baseline | design | `welch` | `replay` | width | `concurrent` |")
+    print("|---" * 7 + "|")
+    for seed, cell in enumerate(cells(count)):
+        print(f"| {' | '.join(row(*cell, replications, seed))} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,8 @@ _MODULES = {
     "inference.t_tests": "Welch PooledT PublishedT",
     "inference.summary": "Analysis",
     "inference.replay": "Replay",
+    "inference.concurrent": "Concurrent",
+    "inference.rerandomization": "Rerandomization",
     "inference.sequence": "Sequence",
     "inference.aw_aipw": "AwAipw",
     "inference.batched_ols": "BatchedOls",

@@ -20,18 +20,22 @@ def simulated(design, arms=ARMS, seed=1):
 
 def test_the_default_is_valid_with_the_naive_result_beside_it():
     log = simulated(FILLING)
-    for design, method in (FILLING, "replay"), (None, "sequence"):
+    for design, methods in (FILLING, ["replay"]), (None, ["concurrent", "sequence"]):
         findings = rf.analyze(log, design)
-        assert pa.table(findings)["method"].to_pylist() == [method] * 5 + ["naive"] * 5
-        assert f"{method} assumes independent Gaussian rewards" in str(findings)
-    arm, _, _, contrast, _ = findings.table.to_pylist()[5:]
+        assert (
+            pa.table(findings)["method"].to_pylist() == np.repeat([*methods, "naive"], 5).tolist()
+        )
+        assert all(f"{method} assumes" in str(findings) for method in methods)
+    arm, _, _, contrast, _ = findings.table.to_pylist()[10:]
     old, new = (log.reward[log.arm == k] for k in (0, 1))
     assert (contrast["arm"], contrast["versus"]) == ("new", "old")
     assert contrast["p_value"] == pytest.approx(stats.ttest_ind(new, old, equal_var=False).pvalue)
     assert arm["lower"] == pytest.approx(stats.ttest_1samp(old, 0).confidence_interval().low)
 
 
-@pytest.mark.parametrize("method", ["replay", "sequence", "aw_aipw", "batched_ols", "bootstrap"])
+@pytest.mark.parametrize(
+    "method", ["replay", "concurrent", "sequence", "aw_aipw", "batched_ols", "bootstrap"]
+)
 def test_a_log_gets_the_answer_that_its_replication_gets(method):
     floor = rf.Allocation(floor=0.2)
     design = rf.Design(rf.Thompson(), horizon=200, batches=rf.Batches(size=50), allocation=floor)
@@ -41,7 +45,9 @@ def test_a_log_gets_the_answer_that_its_replication_gets(method):
     ).table
     row = next(row for row in table.to_pylist() if row["versus"])
     summary = {
-        r["metric"]: r["estimate"] for r in result.summary([method]).to_pylist() if r["versus"]
+        r["metric"]: r["estimate"]
+        for r in result.summary([method], contrasts=(0, 1)).to_pylist()
+        if r["versus"]
     }
     if "bias" in summary:
         assert row["estimate"] - 0.5 == pytest.approx(summary["bias"])
@@ -90,7 +96,8 @@ def test_a_log_from_another_design_is_refused(design, reason):
 def test_an_unfinished_log_is_replayed_to_its_own_length():
     log, open_ended = simulated(FILLING), FILLING.replace(horizon=10**9)
     waiting = rf.Log([*log.arm, 0], [*log.reward, np.nan], names=log.names)
-    findings = rf.analyze(waiting, open_ended)
+    assert rf.analyze(waiting, open_ended).table["method"][0].as_py() == "concurrent"
+    findings = rf.analyze(waiting, open_ended, methods="replay")
     assert findings.table == rf.analyze(log, FILLING).table
     assert "ending at round 200" in findings.assumptions["replay"]
 
@@ -105,12 +112,12 @@ TURNS = rf.Design(rf.RoundRobin(), horizon=6)
     [
         (PLAIN, {"methods": "replay"}, "needs the design"),
         (PLAIN, {"methods": "bootstrap"}, "needs the design"),
-        (PLAIN, {"methods": "aw_aipw"}, "every arm's propensity"),
+        (PLAIN, {"methods": "aw_aipw"}, "needs propensities"),
         (PLAIN, {"methods": "batched_ols"}, "needs batches"),
         (
-            rf.Log(PLAIN.arm, PLAIN.reward, batch=[1] * 4 + [2] * 2),
+            rf.Log(PLAIN.arm, PLAIN.reward, batch=PLAIN.arm),
             {"methods": "batched_ols"},
-            "both arms in every batch",
+            "no batch holds both arms",
         ),
         (
             rf.Log([0, 1, 0], [1, 0, 0], propensities=[[0.5, 0.5]] * 2 + [[1, 0]]),
@@ -118,8 +125,7 @@ TURNS = rf.Design(rf.RoundRobin(), horizon=6)
             "positive propensity",
         ),
         (rf.Log([0, 1, 0], [1, 0, 0]), {"design": FILLING, "methods": "aw_aipw"}, "no such floor"),
-        (GAPPED, {"design": TURNS}, "round 3 has none"),
-        (GAPPED, {"methods": "batched_ols"}, "round 3 has none"),
+        (GAPPED, {"design": TURNS, "methods": "rerandomization"}, "a row for each subject"),
         (PLAIN, {"design": rf.Design(rf.Thompson(), horizon=6)}, "Thompson.sd needs"),
         (PLAIN, {"family": "bernoulli"}, "round 1: reward = 0.1: should be 0 or 1"),
         (PLAIN, {"methods": "reply"}, "Did you mean 'replay'"),
@@ -144,7 +150,7 @@ def test_one_unanswerable_contrast_leaves_the_others():
 
 def test_files_keep_names_as_text_and_infinities_as_such(tmp_path):
     names = ["=1+1", "$x^$ \x1b[31m"]
-    findings = rf.analyze(rf.Log(PLAIN.arm, PLAIN.reward, names=names))
+    findings = rf.analyze(rf.Log(PLAIN.arm, PLAIN.reward, names=names), methods="sequence")
     for suffix in "csv", "json", "png":
         findings.save(tmp_path / f"out.{suffix}")
     with (tmp_path / "out.csv").open() as file:

@@ -92,8 +92,8 @@ def test_the_result_keeps_the_resolved_design():
 
 def test_numbered_arms_keep_the_default_contrast():
     assert run(NUMBERED).summary().select(["arm", "versus"]).to_pylist()[-1] == {
-        "arm": 0,
-        "versus": 1,
+        "arm": 1,
+        "versus": 0,
     }
 
 

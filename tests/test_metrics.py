@@ -64,7 +64,7 @@ def test_published_t_keeps_every_run(result):
     for arm, reward in zip(result.arm_trace, result.reward_trace, strict=True):
         error.append(np.sqrt(sum(reward[arm == k].var() / (arm == k).sum() for k in (0, 1))))
     excess, half = result.means[:, 0] - result.means[:, 1] - 0.5, stats.t.isf(0.025, df) * error
-    summary = result.summary(["published_t"])
+    summary = result.summary(["published_t"], contrasts=(0, 1))
     assert_row(row(summary, metric="type1_error"), excess > stats.t.isf(0.05, df) * error)
     assert_row(row(summary, metric="coverage"), np.abs(excess) < half)
     assert_row(row(summary, metric="width"), 2 * half)

@@ -109,7 +109,7 @@ def test_each_bar_shows_its_own_cell(cells):
             design = rf.Design(policy, rf.WaterFilling(), horizon=500, ties="first")
             arms = rf.Gaussian([1, 0.75, 0.5, 0.375, 0.25])
             result = rf.simulate(arms, design, replications=REPLICATIONS, seed=1)
-            rows = result.summary(["published_t"]).to_pylist()
+            rows = result.summary(["published_t"], contrasts=(0, 1)).to_pylist()
             (expected,) = (row["estimate"] for row in rows if row["metric"] == metric)
             assert bar.get_height() == pytest.approx(expected)
 

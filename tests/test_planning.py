@@ -69,7 +69,10 @@ class TestCalibrate:
 
     def test_it_mends_an_inflated_test(self):
         design = rf.Design(rf.Thompson(), horizon=200)
-        rule, t = rf.calibrate(EQUAL, design, seed=1), np.abs(welch_t(fresh(EQUAL, design)))
+        rule, t = (
+            rf.calibrate(EQUAL, design, seed=1, method="welch"),
+            np.abs(welch_t(fresh(EQUAL, design))),
+        )
         assert (t > 1.96).mean() > 0.09
         assert near(t > rule.critical_value, 0.05, 10_000)
         assert rule.confirmed
@@ -84,9 +87,7 @@ class TestCalibrate:
     def test_the_worst_null_sets_the_value_for_the_whole_family(self):
         design = rf.Design(rf.UCB1(sd=0.3), horizon=150)
         nulls = [rf.Bernoulli([p] * 3) for p in (0.05, 0.5)]
-        rule = rf.calibrate(
-            nulls, design, seed=1, alternative="greater", contrasts=[(1, 0), (2, 0)]
-        )
+        rule = rf.calibrate(nulls, design, seed=1, alternative="greater", method="welch")
         runs = [fresh(null, design) for null in nulls]
         rare, common = (np.fmax(welch_t(r, 1, 0), welch_t(r, 2, 0)) > rule.threshold for r in runs)
         assert rare.mean() < 0.04
@@ -171,7 +172,7 @@ class TestSampleSize:
         assert size.pseudo_regret == (0.5 * (size.horizon // 2), 0)
 
     def test_the_curve_is_the_closed_form(self):
-        size = rf.sample_size(APART, TURNS, power=0.9, alpha=0.025, alternative="greater", seed=1)
+        size = rf.sample_size(APART, TURNS, power=0.9, alpha=0.025, alternative="less", seed=1)
         curve = {k: np.array(v) for k, v in size.curve(range(20, 300, 20)).to_pydict().items()}
         exact = t_power(curve["horizon"], alpha=0.025, sides=1)
         assert (np.abs(curve["power"] - exact) < 4 * curve["mcse"]).all()
@@ -183,7 +184,9 @@ class TestSampleSize:
 
     def test_an_inflated_test_cannot_look_cheap(self):
         arms, design = rf.Gaussian([0.7, 0]), rf.Design(rf.Thompson(), rf.WaterFilling(), horizon=9)
-        fair, cheap = (rf.sample_size(arms, design, seed=1, calibrate=c) for c in (True, False))
+        fair, cheap = (
+            rf.sample_size(arms, design, seed=1, calibrate=c, method="welch") for c in (True, False)
+        )
         assert cheap.interval[1] < fair.interval[0]
         assert "type I error is above" in str(cheap)
         assert fair.equal.horizon < fair.horizon
@@ -236,7 +239,7 @@ class TestSampleSize:
         ("arms", "options", "message"),
         [
             (EQUAL, {}, "no effect"),
-            (APART, {"alternative": "less"}, "no effect"),
+            (APART, {"alternative": "greater"}, "no effect"),
             (rf.Gaussian([1e-6, 0]), {}, "larger max_horizon"),
             (APART, {"power": 80}, "power = 80"),
             (APART, {"power": 0.01}, "above alpha"),
@@ -302,13 +305,50 @@ def test_tied_best_arms_are_refused_when_a_stopping_rule_is_calibrated():
         rf.sample_size(rf.Gaussian([0, 1, 1]), design, seed=1)
 
 
-def test_the_default_contrast_says_which_arms_it_leaves_out():
-    names = ["control", "low", "high"]
-    with pytest.raises(rf.InputError, match=r"\[\['low', 'control'\], \['high', 'control'\]\]"):
-        rf.sample_size(rf.Gaussian([0, 0, 1], names=names), TURNS, seed=1)
-    null = rf.Gaussian([0, 0, 0], names=names)
-    assert "Not tested: arm high." in str(rf.calibrate(null, TURNS, seed=1))
-    assert "Not tested" not in str(rf.calibrate(null, TURNS, seed=1, contrasts=[(1, 0)]))
+def test_a_plan_and_the_analysis_of_its_log_test_the_same_direction():
+    arms = rf.Gaussian([1, 0, 0.2], names=["high", "Placebo", "low"])
+    design = rf.Design(rf.Thompson(), rf.WaterFilling(), horizon=300)
+    rule = rf.calibrate(
+        arms.replace(means=[0] * 3), design, seed=1, replications=1000, alternative="greater"
+    )
+    assert rule.rule.startswith("concurrent on high - Placebo, low - Placebo: reject if z >")
+    assert rule.check(arms).power.estimate > 0.5
+    log = rf.simulate(arms, design, replications=1, seed=1).log(0)
+    rows = rf.analyze(log, alternative="greater").table.to_pylist()
+    naive = [row for row in rows if row["versus"] and row["method"] == "naive"]
+    assert [(row["arm"], row["versus"]) for row in naive] == [
+        ("high", "Placebo"),
+        ("low", "Placebo"),
+    ]
+    assert naive[0]["p_value"] < 0.05
+
+
+def test_an_adaptive_design_keeps_its_level_under_drift_by_default():
+    floor, null = rf.Allocation(floor=0.1), rf.Bernoulli([0.2, 0.2])
+    design = rf.Design(rf.Thompson(), horizon=1400, batches=rf.Batches(size=100), allocation=floor)
+    default, pooled = (
+        rf.calibrate(null, design, seed=1, replications=3000, method=m) for m in (None, "welch")
+    )
+    assert default.drift.arms == null.replace(drift=rf.Trend([0.4, 0.4]))
+    assert default.drift.type1_error.estimate < 0.05 + 4 * math.sqrt(2) * default.mcse
+    assert pooled.drift.type1_error.estimate > 0.15
+    assert "Under a drifting baseline the type I error is" in str(default)
+
+
+@pytest.mark.parametrize(
+    "null", [rf.Poisson([2, 2]), rf.Resample([[0, 1, 5]] * 2), rf.Resample([[0, 1]] * 2)]
+)
+def test_arms_that_cannot_drift_get_a_stand_in(null):
+    rule = rf.calibrate(null, rf.Design(rf.Thompson(), horizon=60), seed=1, replications=400)
+    assert rule.drift.arms.means == null.means
+    assert rule.drift.arms.drift.end[0] > null.means[0]
+
+
+def test_horizons_that_share_a_simulation_keep_their_own_periods():
+    design = rf.Design(rf.UCB1(), horizon=100)
+    size = rf.sample_size(rf.Gaussian([0, 0.8]), design, seed=1, replications=1000)
+    together = size.curve([60, 100, 150]).to_pylist()
+    assert together == [size.curve([horizon]).to_pylist()[0] for horizon in (60, 100, 150)]
 
 
 def test_one_contrast_may_stand_alone():
@@ -331,9 +371,8 @@ class TestDecide:
 
     @pytest.fixture
     def rule(self):
-        pairs = [("low", "control"), ("high", "control")]
         null = self.ARMS.replace(means=[0, 0, 0])
-        return rf.calibrate(null, self.DESIGN, seed=1, alternative="greater", contrasts=pairs)
+        return rf.calibrate(null, self.DESIGN, seed=1, alternative="greater", method="welch")
 
     def test_it_applies_the_critical_value_to_each_contrast(self, rule):
         result = rf.simulate(self.ARMS, self.DESIGN, replications=20, seed=2)

@@ -10,7 +10,7 @@ from scipy import optimize, stats
 
 import rmab_fast as rf
 from rmab_fast.inference import likelihood
-from rmab_fast.inference.inversion import invert
+from rmab_fast.inference.inversion import edge
 from rmab_fast.inference.method import Question, Target
 from tests.conftest import ROOT
 
@@ -23,27 +23,33 @@ def answer(method, result, **changes):
     return method.answer(result, QUESTION._replace(**changes))[CONTRAST]
 
 
-def metric(table, method, name, arm=0, versus=1):
+def metric(table, method, name, arm=1, versus=0):
     wanted = {"method": method, "metric": name, "arm": arm, "versus": versus}
     (row,) = [row for row in table.to_pylist() if wanted.items() <= row.items()]
     return row
 
 
 @pytest.mark.parametrize(
-    ("arms", "policy", "randomizer"),
+    ("arms", "baseline", "policy", "rule"),
     [
-        ("Gaussian, 2 arms", "Greedy", "plain"),
-        ("Gaussian, 2 equal", "Thompson", "WF"),
-        ("Bernoulli, 2 arms", "Greedy", "US"),
-        ("sds 1 and 3", "Greedy", "WF"),
+        ("Gaussian, 2 equal", "trend", "Thompson", "WF"),
+        ("Bernoulli, 2 arms", "flat", "Greedy", "US"),
+        ("Bernoulli, 2 equal", "weekly", "Greedy", "batches, floor"),
+        ("revenue", "flat", "Greedy", "batches, floor"),
     ],
 )
-def test_coverage_and_width_in_cells_of_the_study(arms, policy, randomizer):
-    design = rf.Design(STUDY["POLICIES"][policy], STUDY["RANDOMIZERS"][randomizer], horizon=500)
-    welch, replay, _ = STUDY["measure"](STUDY["ARMS"][arms], design, 1500, seed=1, widths=20)
-    assert 0.93 <= replay[0] <= 0.97  # 3.5 standard errors
-    assert replay[2] == 1
-    assert welch[0] < 0.93 or replay[1] <= 1.5 * welch[1]
+def test_coverage_and_width_in_cells_of_the_study(arms, baseline, policy, rule):
+    world, design = STUDY["moving"](STUDY["ARMS"][arms], baseline), STUDY["design_of"](policy, rule)
+    coverage, share, width = STUDY["measure"](world, design, 600, seed=1, widths=12)
+    assert coverage >= 0.95 - 3.5 * np.sqrt(0.05 * 0.95 / 600)
+    assert share == 1
+    assert not width > 1.5
+
+
+def test_the_pooled_statistic_fails_under_the_drift_that_the_default_withstands():
+    arms = STUDY["moving"](STUDY["ARMS"]["Gaussian, 2 equal"], "trend")
+    result = rf.simulate(arms, STUDY["design_of"]("Thompson", "WF"), replications=100, seed=1)
+    assert answer(rf.Replay(39, concurrent=False), result).covers(0.0).mean() < 0.8
 
 
 @pytest.mark.parametrize(
@@ -64,22 +70,26 @@ def test_level_holds_for_other_families_and_under_stopping(arms, design):
 
 
 @pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
-def test_without_adaptivity_it_is_students_test(alternative):
+@pytest.mark.parametrize("concurrent", [True, False])
+def test_without_adaptivity_it_is_students_test(alternative, concurrent):
     design = rf.Design(rf.RoundRobin(), horizon=8)
     result = rf.simulate(rf.Gaussian([1, 0]), design, replications=4, seed=3, traces=True)
     x, y = result.reward_trace[:, ::2], result.reward_trace[:, 1::2]
     exact = stats.ttest_ind(x - 0.3, y, axis=1, alternative=alternative).pvalue
-    found = answer(rf.Replay(39_999, sd="equal"), result, alternative=alternative)
+    found = answer(
+        rf.Replay(39_999, sd="equal", concurrent=concurrent), result, alternative=alternative
+    )
     assert (abs(found.p_value(0.3) - exact) < 4 * np.sqrt(exact * (1 - exact) / 40_000)).all()
     if alternative == "two-sided":
         bounds = stats.ttest_ind(x[0], y[0]).confidence_interval()
-        found = answer(rf.Replay(39_999, sd="equal", intervals=1), result)
+        found = answer(rf.Replay(39_999, sd="equal", intervals=1, concurrent=concurrent), result)
         assert np.array(found.interval())[:, 0] == pytest.approx(bounds, abs=0.08 * found.error[0])
 
 
-def test_one_bernoulli_arm_gets_the_exact_binomial_p_value():
+@pytest.mark.parametrize("concurrent", [True, False])
+def test_one_bernoulli_arm_gets_the_exact_binomial_p_value(concurrent):
     log = rf.Log([0, 1] * 10, [1, 0] * 8 + [0, 1] * 2)
-    design, method = rf.Design(rf.RoundRobin(), horizon=20), rf.Replay(9999)
+    design, method = rf.Design(rf.RoundRobin(), horizon=20), rf.Replay(9999, concurrent=concurrent)
     found = rf.analyze(log, design, methods=method, arm_null=0.5, alternative="greater")
     exact = stats.binom.sf(7, 10, 0.5)
     assert found.table["p_value"][0].as_py() == pytest.approx(exact, abs=4 * (exact / 1e4) ** 0.5)
@@ -121,8 +131,7 @@ def test_holms_correction_keeps_the_widths():
     design, method = rf.Design(rf.Greedy(), horizon=30), rf.Replay(39, sd=1, intervals=3)
     result = rf.simulate(rf.Gaussian([1, 1, 1]), design, replications=10, seed=1)
     plain, holm = (
-        result.summary([method], contrasts=[(0, 1), (0, 2)], correction=correction)
-        for correction in ("none", "holm")
+        result.summary([method], correction=correction) for correction in ("none", "holm")
     )
     assert metric(holm, method.label, "width") == metric(plain, method.label, "width")
 
@@ -132,16 +141,19 @@ def test_an_arm_pulled_once_has_no_sd_of_its_own(greedy):
     assert (answer(rf.Replay(), greedy).defined == ~once).all()
     log = greedy.log(int(once.argmax()))
     with pytest.raises(rf.InputError, match=r"no sd of its own.*sds are equal"):
-        rf.analyze(log, greedy.design)
+        rf.analyze(log, greedy.design, methods="replay", contrasts=(1, 0))
     for sd in "equal", 1.0:
         assert rf.analyze(log, greedy.design, sd=sd).table["p_value"][2].is_valid
 
 
-def test_a_policy_is_never_replayed_on_rewards_that_it_cannot_take():
-    design = rf.Design(rf.Thompson(family="bernoulli"), horizon=20)
-    result = rf.simulate(rf.Resample([[0.2, 0.9], [0.1, 0.5]]), design, replications=2, seed=1)
-    with pytest.raises(rf.InputError, match="cannot take"):
-        result.summary(methods=["replay"])
+def test_a_policy_is_replayed_only_on_rewards_that_it_can_take():
+    design = rf.Design(rf.Thompson(family="bernoulli"), horizon=60)
+    result = rf.simulate(rf.Resample([[0.2, 0.9], [0.1, 0.5]]), design, replications=1, seed=1)
+    (fit,) = rf.Replay().fits(result)
+    for null in -0.9, 0.0, 0.9:
+        arms = fit.world(fit.means(CONTRAST, null, drifts=True), drifts=True).arms
+        assert CONTRAST.of(np.array(arms.means)) == pytest.approx(null)
+        assert 0 <= arms.support[0] <= arms.support[1] <= 1
 
 
 def test_too_few_replays_for_alpha_are_refused(greedy):
@@ -150,23 +162,33 @@ def test_too_few_replays_for_alpha_are_refused(greedy):
 
 
 @pytest.mark.parametrize(
-    ("accepts", "limits", "expected"),
+    ("critical", "reach", "expected", "most"),
     [
-        (lambda x: -2 < x < 2.6, (-np.inf, np.inf), (-2, 2.6)),
-        (lambda x: abs(x) < 2 or 5 < x < 7, (-np.inf, np.inf), (-2, 7)),
-        (lambda x: abs(x) < 2 or x < -50, (-np.inf, np.inf), (-np.inf, 2)),
-        (lambda x: x > -0.3, (-1, 1), (-0.3, 1)),
-        (lambda x: x < 0.9, (0, 1), (0, 0.9)),
+        (lambda x: 2.0, np.inf, 2.0, 1),
+        (lambda x: 2 + 0.1 * x, np.inf, 2 / 0.9, 2),
+        (lambda x: 2.6 - 0.2 * x, np.inf, 2.6 / 1.2, 2),
+        (lambda x: 2.0, 0.9, 0.9, 1),
+        (lambda x: np.inf if x > 1 else 2.0, np.inf, np.inf, 1),
+        (lambda x: 3.0 if x < 1 else 2.0 if x < 3 else 4.5, np.inf, 4.5, 14),  # beyond a gap
     ],
 )
-def test_inversion_spans_gaps_and_unbounded_regions_in_few_tests(accepts, limits, expected):
+def test_inversion_finds_the_outermost_edge_in_few_tests(critical, reach, expected, most):
     tried = []
-    low, high = invert(lambda x: tried.append(x) or accepts(x), 0.0, 1.0, limits)
-    assert low <= expected[0]
-    assert high >= expected[1]
-    assert (low, high) == pytest.approx(expected, abs=0.11)
-    assert len(tried) <= 28
-    assert all(limits[0] <= x <= limits[1] for x in tried)
+    found = edge(lambda x: tried.append(x) or critical(x), {0.0: critical(0)}, reach)
+    assert found == pytest.approx(expected, rel=0.01)
+    assert len(tried) <= most
+    assert max(tried) <= reach
+
+
+def test_an_interval_ends_where_the_test_turns_and_agrees_with_the_p_value():
+    design = rf.Design(rf.Thompson(), rf.WaterFilling(), horizon=150)
+    result = rf.simulate(rf.Gaussian([0.6, 0]), design, replications=25, seed=6)
+    found = answer(rf.Replay(399), result)
+    low, high = found.interval()
+    assert 3 < (low > 0).sum() < 22
+    assert ((low > 0) | (high < 0)).tolist() == (found.p_value(0.0) <= 0.05).tolist()
+    for end in low, high:
+        assert np.abs(found.p_value(end) - 0.05).max() < 3 * np.sqrt(0.05 * 0.95 / 400)
 
 
 @given(st.tuples(*[st.integers(0, 40)] * 4), st.floats(-0.95, 0.95))

@@ -26,6 +26,7 @@ def grid(tmp_path_factory):
         randomizer=["none", {"kind": "water_filling", "scale": SCALES}],
         horizon=[40, 80],
         alpha=0.1,
+        contrasts=(1, 0),
         replications=200,
         baseline={"randomizer": "none"},
     )

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
@@ -15,7 +15,7 @@ RHO = 12.60056  # tightest at 100 pulls, for α = 0.05
 
 
 def first_row(log, **settings):
-    return rf.analyze(log, **settings).table.to_pylist()[0]
+    return rf.analyze(log, methods="sequence", **settings).table.to_pylist()[0]
 
 
 @pytest.mark.parametrize(("arms", "alpha"), [(1, 0.05), (2, 0.1)])
@@ -56,7 +56,7 @@ def test_unknown_sd_bounds_are_where_the_integrated_ratio_is_one_over_alpha():
 
 @pytest.mark.parametrize("rewards", [[2.5], [2.5, 7.0], [2.5] * 500])
 def test_too_little_spread_leaves_the_interval_unbounded(rewards):
-    findings = rf.analyze(rf.Log([0] * len(rewards), rewards), arm_null=0)
+    findings = rf.analyze(rf.Log([0] * len(rewards), rewards), methods="sequence", arm_null=0)
     row = findings.table.to_pylist()[0]
     assert (row["lower"], row["upper"], row["p_value"] > 0.05) == (-np.inf, np.inf, True)
     assert "unbounded" in str(findings)
@@ -85,6 +85,39 @@ def test_p_values_agree_with_the_intervals(sd, binary, null, seed):
 )
 def test_the_truth_is_seldom_excluded_at_any_round(arms, sd):
     design = rf.Design(rf.LilUCB(), rf.WaterFilling(), horizon=500)
-    wrong = STUDY["ever_wrong"](STUDY["ARMS"][arms], design, 1500, 3, rf.Sequence(sd))
-    assert 0.005 < wrong <= 0.05
-    assert STUDY["ever_wrong"](STUDY["ARMS"][arms], design, 100, 3, Naive()) > 0.3
+    world = STUDY["ARMS"][arms]
+    assert 0 < STUDY["ever_wrong"](world, design, 1500, 3, rf.Sequence(sd), peeks=20) <= 0.05
+    assert STUDY["ever_wrong"](world, design, 400, 3, Naive(), peeks=20) > 0.15
+
+
+def test_a_contrast_with_a_known_sd_has_the_closed_form():
+    n, x = np.array([300, 40]), np.random.default_rng(3).normal(size=340)
+    rows = rf.analyze(rf.Log(np.repeat([0, 1], n), x), methods="sequence", sd=2).table.to_pylist()
+    half = 2 * np.sqrt((2 * np.log(20) + np.log1p(n / RHO).sum()) * ((n + RHO) / n**2).sum())
+    assert rows[2]["upper"] - rows[2]["estimate"] == pytest.approx(half, rel=1e-5)
+    assert rows[2]["estimate"] - rows[2]["lower"] == pytest.approx(half, rel=1e-5)
+
+
+@settings(max_examples=30)
+@given(st.booleans(), st.integers(1, 200), st.integers(1, 200), st.floats(0, 1), st.integers(0, 99))
+def test_a_contrast_spans_the_pairs_of_means_that_the_product_allows(binary, n0, n1, rate, seed):
+    rng, arm = np.random.default_rng(seed), np.repeat([0, 1], [n0, n1])
+    x = 1.0 * (rng.random(len(arm)) < rate) if binary else rng.normal(arm, 1 + 3 * arm * rate)
+    row = rf.analyze(rf.Log(arm, x), methods="sequence").table.to_pylist()[2]
+    assume(np.isfinite(row["upper"]) and row["upper"] - row["lower"] < 8)
+    means = np.linspace(1e-9, 1 - 1e-9, 1001) if binary else np.linspace(-8, 9, 1001)
+
+    def log_mixture(y):
+        n, wins = len(y), y.sum()
+        if binary:
+            return stats.betabinom.logpmf(
+                wins, n, RHO * means, RHO * (1 - means)
+            ) - stats.binom.logpmf(wins, n, means)
+        squares = ((y[:, None] - means) ** 2).sum(axis=0)
+        shrunk = squares - (wins - n * means) ** 2 / (n + RHO)
+        return (n * np.log(squares / shrunk) - np.log1p(n / RHO)) / 2
+
+    inside = np.add.outer(log_mixture(x[arm == 1]), log_mixture(x[arm == 0])) < np.log(20)
+    differences, step = np.subtract.outer(means, means)[inside], means[1] - means[0]
+    assert differences.min() - 2.1 * step <= row["lower"] <= differences.min() + 1e-6
+    assert differences.max() - 1e-6 <= row["upper"] <= differences.max() + 2.1 * step

@@ -171,10 +171,10 @@ def test_a_precision_target_stops_at_the_first_look_that_meets_it(tmp_path):
     assert (run.imprecise, shares) == ([], sorted(shares))
     looks = [1000, 1500, 2000, 3000, 4000, 5000, 6000, 8000, 10_000, 15_000, 20_000, 30_000]
     for cell in run.cells:
-        assert rows(run.summary, cell=cell.id, metric="coverage")[0]["mcse"] <= 0.005
+        assert max(r["mcse"] for r in rows(run.summary, cell=cell.id, metric="coverage")) <= 0.005
         fewer = looks[looks.index(cell.replications) - 1]
         earlier = rf.simulate(ARMS, cell.design, replications=fewer, seed=5).summary()
-        assert rows(earlier, metric="coverage")[0]["mcse"] > 0.005
+        assert max(r["mcse"] for r in rows(earlier, metric="coverage")) > 0.005
     assert len({cell.replications for cell in run.cells}) > 1
     rf.sweep(precise(0.01), tmp_path / "tightened")
     assert_same_run(rf.sweep(precise(0.005), tmp_path / "tightened"), run)

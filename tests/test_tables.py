@@ -62,7 +62,7 @@ def test_print_shows_every_row_of_the_summary():
     for row in result.summary().to_pylist():
         assert row["metric"] in text
         assert str(Estimate(row["estimate"], row["mcse"])) in text
-    assert "new - old" in text
+    assert "old - new" in text
 
 
 def test_undefined_is_printed_only_when_it_is_not_zero():
@@ -123,7 +123,7 @@ def test_a_result_converts_and_exports_with_the_summarys_options():
     row = frame.query("method == 'pooled_t' and metric == 'coverage'").iloc[0]
     assert str(Estimate(row.estimate, row.mcse)) in result.to_markdown(methods="pooled_t")
     assert result.to_polars()["n"].to_list() == result.summary()["n"].to_pylist()
-    assert "new - old" in cells_of(result._repr_html_())
+    assert "old - new" in cells_of(result._repr_html_())
 
 
 @given(st.lists(st.floats(-1e100, 1e100) | st.tuples(*[st.sampled_from([0.5, 0.50001])] * 8)))
@@ -138,6 +138,7 @@ def run(tmp_path_factory):
         policy="greedy",
         randomizer=["none", "uniform_sampling", {"kind": "water_filling", "scale": [1 / 3, 2]}],
         horizon=[20, 30],
+        contrasts=(1, 0),
         replications=50,
     )
     return rf.sweep(study, tmp_path_factory.mktemp("run"))

@@ -1,10 +1,15 @@
 """`aw_aipw` and `batched_ols`, against their formulas written out, and their coverage."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import rmab_fast as rf
+from rmab_fast.inference.t_sum import TSum
 from tests.test_replay import metric
 
 FLOOR = rf.Allocation(floor=1 / 3, floor_decay=0.7)
@@ -97,8 +102,69 @@ def test_batched_ols_matches_the_formula(sd):
     log = rf.Log(arm, x, batch=batch)
     row = rf.analyze(log, methods="batched_ols", contrasts=[(2, 0)], sd=sd).table.to_pylist()[0]
     found = [statistic(row[name]) for name in ("lower", "estimate", "upper")]
-    assert found == pytest.approx([Z, 0, -Z], abs=1e-5)
-    assert row["p_value"] == pytest.approx(2 * stats.norm.sf(abs(statistic(0))), rel=1e-5)
+    assert found == pytest.approx([-found[2], 0, -found[0]], abs=1e-5)
+    if sd:
+        assert found[0] == pytest.approx(Z)
+        assert row["p_value"] == pytest.approx(2 * stats.norm.sf(abs(statistic(0))), rel=1e-5)
+        return
+    df = [np.count_nonzero((batch == label) & (arm != 1)) - 2 for label in "abcd"]
+    sums = np.abs(rng.standard_t(df, (10**6, 4)).sum(axis=1)) / 2
+    for size, p in (found[0], 0.05), (abs(statistic(0)), row["p_value"]):
+        assert (sums > size).mean() == pytest.approx(p, abs=4 * np.sqrt(p / 10**6))
+
+
+@pytest.mark.parametrize("terms", [1, 2, 7])
+def test_the_law_of_a_sum_of_t_has_cauchys_closed_form(terms):
+    law, exact = TSum(np.ones((terms, 1))), stats.cauchy(scale=np.sqrt(terms))
+    assert law.tail(np.array([3.0])) == pytest.approx(exact.sf(3), abs=1e-3)
+    assert exact.sf(law.critical(0.05)) == pytest.approx(0.05, abs=2e-3)
+
+
+def test_batched_ols_holds_its_level_in_small_batches():
+    floor = rf.Allocation(floor=0.3)
+    design = rf.Design(rf.Greedy(), horizon=80, batches=rf.Batches(size=8), allocation=floor)
+    table = rf.simulate(rf.Gaussian([0, 0]), design, replications=20_000, seed=1).summary(
+        "batched_ols"
+    )
+    row = metric(table, "batched_ols", "type1_error")
+    assert row["estimate"] == pytest.approx(0.05, abs=4 * row["mcse"])
+
+
+@given(st.integers(0, 99))
+def test_batched_ols_is_blind_to_row_order_and_names_the_batches_that_it_skips(seed):
+    rng = np.random.default_rng(seed)
+    batch, arm = np.repeat(["mon", "tue", "wed"], 10), np.r_[[0, 1] * 5, [1] * 10, [0, 1] * 5]
+    x, order, kept = rng.normal(size=30), rng.permutation(30), np.flatnonzero(batch != "tue")
+    shuffled, short = (
+        rf.analyze(rf.Log(arm[rows], x[rows], batch=batch[rows]), methods="batched_ols")
+        for rows in (order, kept)
+    )
+    for name in "estimate", "lower", "p_value":
+        assert shuffled.table[name][0].as_py() == pytest.approx(short.table[name][0].as_py())
+    assert any("0 has no outcome in batch tue" in note for note in shuffled.notes)
+
+
+def test_aw_aipw_needs_only_the_pulled_arms_propensity():
+    design = rf.Design(rf.EpsilonGreedy(0.4), horizon=400, batches=rf.Batches(size=20))
+
+    def pulled_only(log):
+        return replace(log, propensities=log.propensities[np.arange(len(log)), log.arm])
+
+    log = random_log()
+    chance = log.propensities[:, 0]
+    two = rf.Log(log.arm > 0, log.reward, propensities=np.c_[chance, 1 - chance])
+    full, short = (rf.analyze(x, methods="aw_aipw").table["upper"] for x in (two, pulled_only(two)))
+    assert short.to_pylist() == pytest.approx(full.to_pylist())
+    result = rf.simulate(rf.Gaussian([1, 1, 1]), design, replications=400, seed=1)
+    logs = (pulled_only(result.log(r)) for r in range(400))
+    p = np.array([rf.analyze(log, methods="aw_aipw").table["p_value"][3].as_py() for log in logs])
+    assert (p < 0.2).mean() == pytest.approx(0.2, abs=3.5 * 0.02)
+
+
+def test_aw_aipw_stays_within_the_range_of_rates():
+    log = rf.Log([0, 1] * 6, [1, 0] * 5 + [0, 1], propensities=np.full((12, 2), 0.5))
+    rows = rf.analyze(log, methods="aw_aipw").table.to_pylist()
+    assert (rows[0]["upper"], rows[1]["lower"], rows[2]["lower"]) == (1, 0, -1)
 
 
 def test_batched_ols_holds_its_level_under_drift_where_welch_does_not():

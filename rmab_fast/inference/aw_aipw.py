@@ -9,8 +9,9 @@ from pydantic import Field
 
 from rmab_fast.engine.follow import follow
 from rmab_fast.errors import InputError
-from rmab_fast.inference.method import Answer, Evidence, Method, Question, Target, Vector
-from rmab_fast.inference.needs import hides_noise, traces, why_not_fixed
+from rmab_fast.inference.logged import Logged, row_scatter
+from rmab_fast.inference.method import Answer, Evidence, Method, Question, Target, Vector, limits
+from rmab_fast.inference.needs import hides_noise, support_of, traces, why_not_fixed
 from rmab_fast.inference.t_tests import Normal
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
@@ -93,22 +94,40 @@ def _two_point_rates(horizon: int, decay: float) -> Vector:
 
 
 def _propensities(data: Evidence, r: int) -> Vector:
+    """Rows × K, or only the pulled arm's if a log tells no more."""
     if "propensities" in data.arrays:
         return np.ascontiguousarray(data.arrays["propensities"][r])
     if data.design is None:
-        raise InputError(
-            "aw_aipw needs every arm's propensity in every round, not just the pulled arm's: "
-            "give a column for each arm, or the design"
-        )
+        if (pulled := data.log(r).propensities) is None:
+            raise InputError("aw_aipw needs propensities: give a column of them, or the design")
+        return pulled
     reason = data.design.why_no_probabilities()
     if reason or hides_noise(data.design):
         reason = reason or "they depend on noise that was not recorded"
         raise InputError(f"aw_aipw needs the allocation probabilities, but {reason}")
     played = data.arrays["arm_trace"][r] >= 0
     log = Log(data.arrays["arm_trace"][r, played], data.arrays["reward_trace"][r, played])
+    log = data.whole if isinstance(data, Logged) else log
     chances = follow(data.design, log, len(data.arms)).propensities
     assert chances is not None
     return chances
+
+
+def _from_pulled(log: Log, chances: Vector) -> tuple[Vector, Vector]:
+    """Each arm's estimate and its variance, from the pulled arm's propensity e alone.
+
+    The weights are √e, and the estimate itself stands for the running mean in the scores. A round
+    then adds nothing for an arm that it did not pull, so counts and missing outcomes do no harm.
+    """
+    pulled = chances if chances.ndim == 1 else chances[np.arange(len(log)), log.arm]
+    arrived = ~np.isnan(log.reward)
+    arm, reward, weight = log.arm[arrived], log.reward[arrived], pulled[arrived] ** -0.5
+    n, scatter = (1, 0) if log.count is None else (log.count[arrived], row_scatter(log)[arrived])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        total = np.bincount(arm, weight * n, log.arms)
+        means = np.bincount(arm, weight * n * reward, log.arms) / total
+        squares = weight**2 * (scatter + n * (reward - means[arm]) ** 2)
+        return means, np.bincount(arm, squares, log.arms) / total**2
 
 
 def _floor_decay(design: Design) -> float:
@@ -145,7 +164,14 @@ class AwAipw(Method):
         horizon = int(data.checkpoints[-1])
         return _two_point_rates(horizon, decay if decay < 1 else _DECAY)
 
-    def answer(self, data: Evidence, question: Question) -> dict[Target, Answer]:
+    def _fits(self, data: Evidence, question: Question) -> Vector:
+        """For each row: the arms' estimates, their variances, and each contrast's covariance."""
+        if isinstance(data, Logged):
+            log, chances = data.whole, _propensities(data, 0)
+            if chances.ndim == 1 or log.count is not None or np.isnan(log.reward).any():
+                return np.hstack([*_from_pulled(log, chances), [0.0] * len(question.contrasts)])[
+                    None
+                ]
         count, rates, rows = len(data.arms), self._rates(data), []
         pairs = np.array([*((k, k) for k in range(count)), *question.contrasts], np.uint64)
         for chunk in traces(data):
@@ -154,14 +180,24 @@ class AwAipw(Method):
                 chances, out = _propensities(chunk, r), np.empty(count + len(pairs))
                 _kernel()(arm[r, : len(chances)], reward[r], chances, rates, centre, pairs, out)
                 rows.append(out)
-        means, own, shared = np.split(np.array(rows), [count, 2 * count], axis=1)
+        return np.array(rows)
+
+    def answer(self, data: Evidence, question: Question) -> dict[Target, Answer]:
+        count, support = len(data.arms), support_of(data)
+        means, own, shared = np.split(self._fits(data, question), [count, 2 * count], axis=1)
         # With one outcome, or all alike, the scores' spread says nothing of the rewards'.
         own = np.where(data.variances > 0, own, np.nan)
         variances = [*own.T]
         for contrast, covariance in zip(question.contrasts, shared.T, strict=True):
             variances.append(own[:, contrast.arms].sum(axis=1) - 2 * covariance)
         return {
-            target: Normal(target.of(means), np.sqrt(np.maximum(variance, 0.0)), question, _WHY)
+            target: Normal(
+                target.of(means),
+                np.sqrt(np.maximum(variance, 0.0)),
+                question,
+                _WHY,
+                limits(support, target.versus is not None),
+            )
             for target, variance in zip(question.targets(count), variances, strict=True)
         }
 
@@ -177,6 +213,8 @@ class AwAipw(Method):
             pulled = chances[np.arange(len(chances)), data.arrays["arm_trace"][0]]
             if pulled.min() == 1 or chances[(pulled < 1).argmax() :].min() == 0:
                 return "it needs every arm to keep a positive propensity, and in this log one is 0"
+        elif (chances := data.log(0).propensities) is not None and not chances.all():
+            return "it needs positive propensities, and in this log one is 0"
         return why_not_fixed(data)
 
     def assumptions(self, data: Evidence) -> str:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from rmab_fast.inference.fitted import Replays, Rerunning, Sample, rerun
 from rmab_fast.inference.method import Answer, Evidence, Question, Target, Vector
+from rmab_fast.inference.rerunning import Replays, Rerunning, rerun
 
 
 class _Corrected(Answer):
@@ -16,17 +16,23 @@ class _Corrected(Answer):
 class Bootstrap(Rerunning):
     """Twice the sample mean, less its average over replays. It gives no interval or test.
 
-    A Gaussian arm with no sd of its own is replayed at the pooled one.
+    An arm with no sd of its own is replayed at the pooled one.
     """
 
     replays: Replays = 199
 
     def answer(self, data: Evidence, question: Question) -> dict[Target, Answer]:
-        model, sample = self.model(data), Sample.of(data)
-        replayed = np.full(data.means.shape, np.nan)
-        for r in np.flatnonzero(model.can_run(sample)).tolist():
-            arms = model.arms(sample.row(r), data.means[r])
-            chunks = rerun(data, r, arms, range(self.replays))
-            replayed[r] = sum(chunk.mean.sum(axis=0) for chunk in chunks) / self.replays
-        means = np.clip(2 * data.means - replayed, *model.support)
+        means, ends = np.full(data.means.shape, np.nan), (int(data.checkpoints[-1]),)
+        for r, fit in enumerate(self.fits(data)):
+            if fit.can_run:
+                world = fit.world(fit.sample.filled().mean[0], drifts=False)
+                total = pulled = 0.0
+                for n, mean, _ in rerun(data, r, world, range(self.replays), ends):
+                    total += mean.sum(axis=(0, 1), where=n > 0)
+                    pulled += np.count_nonzero(n, axis=(0, 1))
+                replayed = total / np.where(pulled, pulled, np.nan)
+                means[r] = np.clip(2 * data.means[r] - replayed, *fit.support)
         return {t: _Corrected(t.of(means)) for t in question.targets(len(data.arms))}
+
+    def assumptions(self, data: Evidence) -> str:
+        return f"independent subjects, means that never change, and {self.collected(data)}"

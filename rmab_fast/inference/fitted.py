@@ -1,197 +1,174 @@
-"""Reward models fitted to one experiment, and its design run again on them."""
+"""Arms fitted to one experiment, on which its design can be run again."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any, Literal, NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import Field
 
-from rmab_fast.engine.job import plan
-from rmab_fast.engine.run import allocate, outputs, run
 from rmab_fast.errors import InputError
 from rmab_fast.inference import likelihood
-from rmab_fast.inference.method import Evidence, Flags, Method, Target, Vector
-from rmab_fast.inference.needs import why_incomplete
-from rmab_fast.inference.t_tests import scatter
-from rmab_fast.model.arms import Arms, Bernoulli, Exponential, Gaussian, Poisson
-from rmab_fast.model.spec import Count, PerArm, per_arm
+from rmab_fast.inference.baseline import Baseline
+from rmab_fast.inference.comparison import Spread
+from rmab_fast.inference.logged import Logged
+from rmab_fast.inference.method import Evidence, Target, Vector, limits
+from rmab_fast.inference.models import Model, Sample
+from rmab_fast.inference.needs import ends_of
+from rmab_fast.inference.periods import Periods
+from rmab_fast.model.arms import Arms, Resample
+from rmab_fast.model.drift import Steps
+from rmab_fast.model.log import Log
 
-_TINY = 1e-12
-_CHUNK_ENTRIES = 1 << 20
-Replays = Annotated[Count, Field(le=10**7)]
-
-
-class Sample(NamedTuple):
-    """Each arm's statistics, as experiments × K."""
-
-    n: Any
-    mean: Vector
-    variance: Vector
-
-    @classmethod
-    def of(cls, data: Evidence) -> "Sample":
-        return cls(data.pulls, data.means, data.variances)
-
-    def row(self, r: int) -> "Sample":
-        return Sample(*(column[r : r + 1] for column in self))
-
-    def pooled_variance(self) -> Vector:
-        total = scatter(self.n, self.variance).sum(axis=1, keepdims=True)
-        return total / np.maximum((self.n - 1).sum(axis=1, keepdims=True), 1)
+_DRIFT_LEVEL = 0.05  # a baseline is replayed as moving if its p-value is below this
+_SKEWED = 0.8  # the coefficient of variation from which non-negative rewards are taken as skewed
+_MOST_DILUTED = 4
+_FEWEST_RESIDUALS = 30  # fewer have thinner tails than the law that they came from
+_NORMAL_FROM = 1000  # with this many outcomes an arm, times 1 + skewness², their shape is lost
 
 
-class Model:
-    """A reward family, with what is assumed of its spread."""
+class World(NamedTuple):
+    """The `arms` that a design allocates on, and any other outcome that is `measured` with them."""
 
-    description: str
-    support = (-np.inf, np.inf)
-
-    def variances(self, sample: Sample) -> Vector:
-        """Of one reward of each arm; NaN where the sample does not tell."""
-        raise NotImplementedError
-
-    def error(self, sample: Sample, target: Target) -> Vector:
-        """The standard error that the target's estimate would have without adaptivity."""
-        return np.sqrt((self.variances(sample) / sample.n)[:, target.arms].sum(axis=1))
-
-    def statistic(self, sample: Sample, target: Target, null: float) -> Vector:
-        """It has the sign of the estimate's excess over the null, and is NaN if undefined."""
-        raise NotImplementedError
-
-    def null_means(self, sample: Sample, target: Target, null: float) -> Vector:
-        """The means that fit a sample of one row best, among those that obey the null."""
-        raise NotImplementedError
-
-    def can_run(self, sample: Sample) -> Flags:
-        """Whether `arms` can be made for each row."""
-        return np.ones(len(sample.n), bool)
-
-    def arms(self, sample: Sample, means: Vector) -> Arms:
-        raise NotImplementedError
-
-    def limits(self, target: Target) -> tuple[float, float]:
-        """The values that the target can take."""
-        low, high = self.support
-        return (low, high) if target.versus is None else (low - high, high - low)
+    arms: Arms
+    measured: Any = None
 
 
-class _Normal(Model):
-    def __init__(self, sd: Any, arms: int) -> None:
-        self.equal = sd == "equal"
-        self.given = None if sd is None or self.equal else np.square(per_arm("sd", sd, arms))
-        spread = "each arm's own sd" if sd is None else "equal sds" if self.equal else f"sd {sd}"
-        self.description = f"Gaussian rewards with {spread}"
+def _moved(values: Vector, mean: float, support: tuple[float, float]) -> Vector:
+    """The sorted values, changed so as to have this mean.
 
-    def variances(self, sample: Sample) -> Vector:
-        if self.given is not None:
-            return np.broadcast_to(self.given, sample.n.shape)
-        found = sample.pooled_variance() if self.equal else sample.variance
-        return np.broadcast_to(np.where(found > 0, found, np.nan), sample.n.shape)
-
-    def statistic(self, sample: Sample, target: Target, null: float) -> Vector:
-        return (target.of(sample.mean) - null) / self.error(sample, target)
-
-    def null_means(self, sample: Sample, target: Target, null: float) -> Vector:
-        means, columns = sample.mean[0].copy(), target.arms
-        shares = (self.variances(sample) / sample.n)[0, columns]
-        means[columns] -= (target.of(means) - null) * shares / shares.sum() * (1, -1)[: len(shares)]
-        return means
-
-    def can_run(self, sample: Sample) -> Flags:
-        return (sample.pooled_variance()[:, 0] > 0) | (self.given is not None)
-
-    def arms(self, sample: Sample, means: Vector) -> Arms:
-        own = self.variances(sample)[0]
-        filled = np.where(own > 0, own, sample.pooled_variance()[0])
-        return Gaussian(means.tolist(), tuple(np.sqrt(filled).tolist()))
+    Where some are 0, as when few visitors buy, their share changes first. What is left is done by
+    scaling about one end of the support.
+    """
+    low, high = support
+    if values[0] == 0 < min(mean, values[-1]):
+        positive = values[values > 0]
+        count = np.clip(positive.sum() / mean, len(positive), _MOST_DILUTED * len(values))
+        values = np.concatenate([np.zeros(round(count) - len(positive)), positive])
+    end = high if mean > values.mean() and np.isfinite(high) else low
+    if values.mean() == end:
+        return np.full_like(values, mean)
+    return np.clip(end + (values - end) * (mean - end) / (values.mean() - end), low, high)
 
 
-class _OneParameter(Model):
-    def __init__(self, family: int, make: Any, support: tuple[float, float]) -> None:
-        self.family, self.make, self.support = family, make, support
-        self.description = f"{make.__name__} rewards"
+class Fit:
+    """Row `r` of the data, with the worlds that resemble it at any given means.
 
-    def _smoothed(self, sample: Sample) -> Vector:
-        """Means kept off the edge of the support, where a replayed arm would never vary."""
-        if self.family == likelihood.EXPONENTIAL:
-            return sample.mean
-        return (sample.n * sample.mean + 0.5) / (sample.n + (self.family == likelihood.BERNOULLI))
-
-    def variances(self, sample: Sample) -> Vector:
-        return likelihood.variance(self.family, self._smoothed(sample))
-
-    def _test(self, sample: Sample, target: Target, null: float) -> tuple[Vector, Vector]:
-        n, mean = sample.n[:, target.arms], sample.mean[:, target.arms]
-        return likelihood.likelihood_ratio(self.family, null, n, mean)
-
-    def statistic(self, sample: Sample, target: Target, null: float) -> Vector:
-        return self._test(sample, target, null)[0]
-
-    def null_means(self, sample: Sample, target: Target, null: float) -> Vector:
-        means = self._smoothed(sample)[0].copy()
-        means[target.arms] = self._test(sample, target, null)[1][0]
-        return means
-
-    def arms(self, sample: Sample, means: Vector) -> Arms:
-        return self.make(np.maximum(means, _TINY).tolist())
-
-
-_ONE_PARAMETER = {
-    "bernoulli": _OneParameter(likelihood.BERNOULLI, Bernoulli, (0.0, 1.0)),
-    "poisson": _OneParameter(likelihood.POISSON, Poisson, (0.0, np.inf)),
-    "exponential": _OneParameter(likelihood.EXPONENTIAL, Exponential, (0.0, np.inf)),
-}
-
-
-def rerun(data: Evidence, r: int, arms: Arms, replays: range) -> Iterator[Sample]:
-    """Replays of row `r`'s design on `arms`. Their noise is the same whatever the arms."""
-    assert data.design
-    entropy = np.random.SeedSequence(data.seed, spawn_key=(data.start + r,))
-    seed = int(entropy.generate_state(1, np.uint64)[0]) >> 1
-    job, size = plan(arms, data.design), max(_CHUNK_ENTRIES // len(arms), 1)
-    job.settings["last_round"] = int(data.checkpoints[-1])
-    for first in replays[::size]:
-        shapes = outputs(job, min(size, replays.stop - first), 1, traces=False)
-        arrays = allocate(shapes, "use fewer arms") | {
-            "checkpoints": np.array(data.checkpoints[-1:])
-        }
-        run(job, arrays, seed=seed, start=first)
-        yield Sample(arrays["pulls"][0], arrays["means"][0], arrays["variances"][0])
-
-
-class Rerunning(Method, abstract=True):
-    """A method that runs the design again, `replays` times, on arms fitted to the data.
-
-    `sd` concerns Gaussian rewards: a number or one an arm if known, "equal" for one unknown sd,
-    and by default each arm's own.
+    A family's rewards come from that family. Other rewards are drawn from the log's own: scaled
+    to each mean if they are skewed and cannot be negative, and otherwise as residuals.
     """
 
-    replays: Replays = 999
-    sd: PerArm | Literal["equal"] | None = None
-
-    def model(self, data: Evidence) -> Model:
-        if data.design is None:
-            raise InputError(f"{self.kind} runs the design again, so it needs the design")
-        if not data.pulls.all():
-            label = data.arms.labels[int(data.pulls.min(axis=0).argmin())]
-            raise InputError(f"{self.kind} needs an outcome from every arm, and {label!r} has none")
-        model = _ONE_PARAMETER.get(data.arms.family) or _Normal(self.sd, len(data.arms))
-        low, high = data.design.policy.support
-        if model.support[0] < low or model.support[1] > high:
-            raise InputError(
-                f"{self.kind} would draw {model.description}, which {data.design.policy!r} "
-                "cannot take"
-            )
-        return model
-
-    def objection(self, data: Evidence) -> str | None:
-        return why_incomplete(data)
-
-    def assumptions(self, data: Evidence) -> str:
+    def __init__(
+        self, data: Evidence, r: int, periods: Periods, model: Model, spread: Spread
+    ) -> None:
         assert data.design
-        rounds = int(data.checkpoints[-1])
-        early = f", and that ending at round {rounds:,} had nothing to do with the outcomes"
-        return (
-            f"independent {self.model(data).description} and constant means, collected by the "
-            f"given design{early if rounds < data.design.horizon else ''}"
+        self.data, self.r, self.periods, self.model, self.spread = data, r, periods, model, spread
+        self.allowed = data.design.policy.support
+        self.counted = isinstance(data, Logged) and data.whole.count is not None
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample.of(self.periods)
+
+    @cached_property
+    def _log(self) -> Log:
+        return self.data.log(self.r)
+
+    @cached_property
+    def _bounded(self) -> bool:
+        """Whether the policy could not take every reward of the model."""
+        return self.model.support[0] < self.allowed[0] or self.model.support[1] > self.allowed[1]
+
+    @cached_property
+    def scaled(self) -> bool:
+        """Whether its rewards are replayed by scaling the log's own."""
+        if self.model.is_family or self.counted or self.spread.bounds[0] < 0:
+            return False
+        level = np.average(self.sample.filled().mean, weights=self.sample.n)
+        return self._bounded or self.sample.pooled_variance()[0, 0] > (_SKEWED * level) ** 2
+
+    @property
+    def can_run(self) -> bool:
+        return bool(self.model.can_run(self.sample)[0])
+
+    @cached_property
+    def support(self) -> tuple[float, float]:
+        return (0.0, self.allowed[1]) if self.scaled else self.model.support
+
+    def limits(self, target: Target) -> tuple[float, float]:
+        return limits(self.support, target.versus is not None)
+
+    @cached_property
+    def _baseline(self) -> Vector | None:
+        """Each period's level, if it moves and the arms can follow it."""
+        if self.scaled or not self.model.drifts:
+            return None
+        level, p_value = Baseline.of(self.periods, self.spread)
+        return level if p_value < _DRIFT_LEVEL else None
+
+    @cached_property
+    def _levelled(self) -> Sample:
+        """The sample, less the baseline's moves."""
+        if self._baseline is None:
+            return self.sample.filled()
+        mean = self.periods.mean - self._baseline[:, None, None]
+        sample = Sample.of(self.periods._replace(mean=mean)).filled()
+        return sample._replace(mean=np.clip(sample.mean, *self.support))
+
+    def means(self, target: Target | None = None, null: float = 0.0, *, drifts: bool) -> Vector:
+        """The means that fit best, among those that give any `target` the value `null`."""
+        sample = self._levelled if drifts else self.sample.filled()
+        if not self.scaled:
+            if target is None:
+                return self.model.smoothed(sample)[0]
+            return self.model.null_means(sample, target, null)
+        # An arm that happened to earn nothing gets half of a typical reward that is not 0.
+        level, top = np.average(sample.mean, weights=sample.n), self.support[1]
+        weight = 0.5 * sample.pooled_variance()[0] / level**2
+        means = ((sample.n * sample.mean + weight * level) / (sample.n + weight))[0]
+        if target is not None:
+            family = likelihood.BERNOULLI if np.isfinite(top) else likelihood.POISSON
+            n, own = sample.n[:, target.arms], means[None, target.arms]
+            means[target.arms] = likelihood.likelihood_ratio(family, null, n, own)[1][0]
+        return means
+
+    @cached_property
+    def _shape(self) -> Vector | None:
+        """All the arms' rewards, or their standard residuals; None if the model's own will do."""
+        if self.model.is_family or self.counted:
+            return None
+        arrived = ~np.isnan(self._log.reward)
+        arm, values = self._log.arm[arrived], self._log.reward[arrived]
+        if not self.scaled:
+            sds = np.sqrt(self.model.variances(self.sample)[0])
+            own = ((self.sample.n[0] > 1) & (sds > 0))[arm]
+            values = ((values - self.sample.mean[0, arm]) / sds[arm])[own]
+            if len(values) < _FEWEST_RESIDUALS or not values.std():
+                return None
+        standard = (values - values.mean()) / (values.std() or 1.0)
+        enough = _NORMAL_FROM * (1 + np.mean(standard**3) ** 2)
+        if self.sample.n.min() > enough and not self._bounded:
+            return None
+        return np.sort(values if self.scaled else standard)
+
+    def world(self, means: Vector, target: Target | None = None, *, drifts: bool) -> World:
+        """Arms with these means. If they follow the baseline, the `target` keeps its value."""
+        if self._bounded and not self.scaled:
+            raise InputError(
+                f"replays would draw {self.model.description}, which the policy cannot take"
+            )
+        sample = self._levelled if drifts else self.sample.filled()
+        if drifts and self._baseline is not None:
+            (low, high), kept = self.support, means[target.arms] if target else means.mean()
+            level = np.clip(self._baseline, low - kept.min(), high - kept.max())
+            ends = ends_of(self.data)
+            level = level[self.periods.n[:, 0].any(axis=1)][: len(ends)]
+            first, *later = self.model.inside(means + level[:, None])
+            steps = Steps(ends[: len(later)], tuple(tuple(row.tolist()) for row in later))
+            return World(self.model.arms(sample, first).replace(drift=steps))
+        if self._shape is None:
+            return World(self.model.arms(sample, means))
+        columns: Any = (
+            [_moved(self._shape, mean, self.support) for mean in means]
+            if self.scaled
+            else means[:, None] + self.model.sds(sample)[:, None] * self._shape
         )
+        return World(Resample(columns))

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numba
 import numpy as np
@@ -12,17 +12,17 @@ from numpy.typing import NDArray
 
 from rmab_fast.engine.run import Arrays
 from rmab_fast.inference.method import Vector
+from rmab_fast.inference.periods import Periods
 from rmab_fast.model.arms import Arms, Family, Known
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
 from rmab_fast.native.routine import jit
 
 
-def _add_up(arm: np.ndarray, reward: np.ndarray, sums: np.ndarray) -> bool:
-    """Sums are taken round each arm's first reward, so that a large mean costs no digits."""
-    binary = True
-    for t in range(len(arm)):
-        k, x = np.uint64(arm[t]), reward[t]
+def _add_up(cell: np.ndarray, reward: np.ndarray, sums: np.ndarray) -> None:
+    """Sums are taken round each cell's first reward, so that a large mean costs no digits."""
+    for t in range(len(cell)):
+        k, x = np.uint64(cell[t]), reward[t]
         if not np.isnan(x):
             if sums[k, 0] == 0:
                 sums[k, 1] = x
@@ -30,8 +30,6 @@ def _add_up(arm: np.ndarray, reward: np.ndarray, sums: np.ndarray) -> bool:
             sums[k, 0] += 1
             sums[k, 2] += offset
             sums[k, 3] += offset * offset
-            binary &= (x == 0) | (x == 1)
-    return binary
 
 
 @cache
@@ -39,25 +37,31 @@ def _kernel() -> Any:
     columns = (
         numba.types.Array(kind, 1, "A", readonly=True) for kind in (numba.int64, numba.double)
     )
-    return jit(_add_up, numba.boolean(*columns, numba.double[:, ::1]))
+    return jit(_add_up, numba.void(*columns, numba.double[:, ::1]))
 
 
-class Outcomes(NamedTuple):
-    """Each arm's statistics over the outcomes that have arrived, and whether all are 0 or 1."""
+def row_scatter(log: Log) -> Vector:
+    """In a log of counts, the sum of squared deviations among each row's subjects."""
+    assert log.count is not None
+    if log.sd is None:
+        return log.count * log.reward * (1 - log.reward)
+    return np.where(log.count > 1, (log.count - 1) * log.sd**2, 0.0)
 
-    n: NDArray[np.int64]
-    mean: Vector
-    variance: Vector
-    binary: bool
 
-    @classmethod
-    def of(cls, log: Log) -> "Outcomes":
-        sums = np.zeros((log.arms, 4))
-        binary = _kernel()(log.arm, log.reward, sums)
-        n, origin, total, squares = sums.T
-        with np.errstate(divide="ignore", invalid="ignore"):
-            variance = np.where(n > 1, np.maximum(squares - total**2 / n, 0.0) / (n - 1), np.nan)
-            return cls(n.astype(np.int64), (origin * n + total) / n, variance, binary)
+def tabulated(log: Log, period: NDArray[np.int64]) -> Periods:
+    """The outcomes that have arrived, given each row's period."""
+    shape = int(period.max()) + 1, 1, log.arms
+    cell, sums = period * log.arms + log.arm, np.zeros((math.prod(shape), 4))
+    _kernel()(cell, log.reward, sums)
+    columns: Any = sums.T
+    n, origin, total, squares = columns
+    if log.count is not None:
+        offset, arrived = log.reward - origin[cell], ~np.isnan(log.reward)
+        terms = log.count, log.count * offset, log.count * offset**2 + row_scatter(log)
+        n, total, squares = (np.bincount(cell[arrived], t[arrived], len(sums)) for t in terms)
+    shift = total / np.maximum(n, 1)
+    scatter = np.maximum(squares - total * shift, 0.0)
+    return Periods(*(column.reshape(shape) for column in (n, origin + shift, scatter)))
 
 
 class LoggedArms(Arms, abstract=True):
@@ -87,27 +91,44 @@ class LoggedArms(Arms, abstract=True):
 
 @dataclass(frozen=True, eq=False)
 class Logged:
-    """`Evidence` with one row. `end` is the round at which it would have ended without a stop."""
+    """`Evidence` with one row. `end` is the round at which it would have ended without a stop.
+
+    `period` is each row's period, from 0, and `batch` its batch if there are batches.
+    """
 
     whole: Log
-    outcomes: Outcomes
     arms: Arms
     design: Design | None
     end: int
     seed: int
+    period: NDArray[np.int64]
+    batch: NDArray[np.int64] | None
     start: int = 0
 
-    @property
+    @cached_property
+    def periods(self) -> Periods:
+        return tabulated(self.whole, self.period)
+
+    @cached_property
+    def _pooled(self) -> Periods:
+        return Periods(*(column[0] for column in self.periods.pooled()))
+
+    @cached_property
     def pulls(self) -> NDArray[np.int64]:
-        return self.outcomes.n[None]
+        return self._pooled.n.astype(np.int64)
 
-    @property
+    @cached_property
     def means(self) -> Vector:
-        return self.outcomes.mean[None]
+        return np.where(self.pulls > 0, self._pooled.mean, np.nan)
 
-    @property
+    @cached_property
     def variances(self) -> Vector:
-        return self.outcomes.variance[None]
+        return self._pooled.scatter / np.where(self.pulls > 1, self.pulls - 1, np.nan)
+
+    @cached_property
+    def lowest(self) -> float:
+        """The smallest reward, or of a log of counts the smallest mean."""
+        return float(np.nanmin(self.whole.reward))
 
     @property
     def checkpoints(self) -> NDArray[np.int64]:
@@ -119,8 +140,9 @@ class Logged:
         arrays: Arrays = {"arm_trace": log.arm.astype(np.int16)[None], "reward_trace": reward[None]}
         if log.propensities is not None and log.propensities.ndim == 2:
             arrays["propensities"] = log.propensities[None]
-        if log.batch is not None:
-            arrays["batch"] = np.unique(log.batch, return_inverse=True)[1]
+        elif log.propensities is not None and log.arms == 2:
+            first = np.where(log.arm == 0, log.propensities, 1 - log.propensities)
+            arrays["propensities"] = np.stack([first, 1 - first], axis=1).clip(0, 1)[None]
         return arrays
 
     def traced(self) -> Iterator[Self]:

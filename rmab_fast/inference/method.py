@@ -1,7 +1,7 @@
 """What a method of analysis is given, and what it answers."""
 
 import pkgutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
@@ -49,7 +49,7 @@ class Evidence(Protocol):
 
     @property
     def arrays(self) -> Arrays:
-        """Once `traced`: `arm_trace`, `reward_trace`, and any `propensities` or `batch`."""
+        """Once `traced`: `arm_trace`, `reward_trace`, and any `propensities`."""
 
     def traced(self) -> Iterator[Self]: ...
     def log(self, r: int) -> Log: ...
@@ -72,20 +72,33 @@ class Target(NamedTuple):
         return own if self.versus is None else own - means[..., self.versus]
 
 
+def limits(support: tuple[float, float], contrast: bool) -> tuple[float, float]:
+    """The values that a mean of rewards in `support`, or a difference of two, can take."""
+    low, high = support
+    return (low - high, high - low) if contrast else (low, high)
+
+
 class Question(NamedTuple):
     """Tests take the `alternative`; intervals are always two-sided.
 
-    `each_arm` asks for every arm's mean even from a method for which that is costly.
+    `each_arm` asks for every arm's mean even from a method for which that is costly. `null` is
+    the difference that contrasts will be tested against.
     """
 
     contrasts: tuple[Target, ...]
     alpha: float
     alternative: Alternative
     each_arm: bool = False
+    null: float = 0.0
 
     def targets(self, arms: int) -> list[Target]:
         """Every arm, then the contrasts."""
         return [*map(Target, range(arms)), *self.contrasts]
+
+    @property
+    def pairs(self) -> NDArray[np.intp]:
+        """The contrasts' arms in one row, and the arms that they are compared with in another."""
+        return np.array(self.contrasts, np.intp).reshape(-1, 2).T
 
     def directed(self, excess: Any) -> Any:
         """How far a signed `excess` over the null goes in the alternative's direction."""
@@ -121,9 +134,48 @@ class Answer:
         """False where the test is undefined."""
         return None
 
+    def ratio(self, odds: bool = False) -> tuple[Vector, Vector, Vector] | None:
+        """A contrast as the ratio of its arms' means or odds, with that ratio's interval."""
+        return None
+
     def covers(self, value: Vector | float) -> Flags | None:
         bounds = self.interval()
         return None if bounds is None else (bounds[0] <= value) & (value <= bounds[1])
+
+
+class Answers(Mapping[Target, Answer]):
+    """Answers that can also be worked out for many targets at once.
+
+    `contrast` and `arm` answer about the target at one place among the question's contrasts, or
+    among the arms. Given a slice, they answer with the targets as a last axis.
+    """
+
+    def __init__(
+        self,
+        question: Question,
+        arms: int,
+        contrast: Callable[[Any], Answer],
+        arm: Callable[[Any], Answer] | None = None,
+    ) -> None:
+        groups = ([*map(Target, range(arms))], arm), ([*question.contrasts], contrast)
+        self.groups = [(targets, make) for targets, make in groups if targets and make]
+        self._places = {t: (make, i) for ts, make in self.groups for i, t in enumerate(ts)}
+        self._made: dict[Target, Answer] = {}
+
+    def __getitem__(self, target: Target) -> Answer:
+        if target not in self._made:
+            make, place = self._places[target]
+            self._made[target] = make(place)
+        return self._made[target]
+
+    def __contains__(self, target: object) -> bool:
+        return target in self._places
+
+    def __iter__(self) -> Iterator[Target]:
+        return iter(self._places)
+
+    def __len__(self) -> int:
+        return len(self._places)
 
 
 class Method(Spec, abstract=True):
@@ -139,6 +191,10 @@ class Method(Spec, abstract=True):
     def objection(self, data: Evidence) -> str | None:
         """Why the answer would mislead on this log. A simulation measures it all the same."""
         return None
+
+    def notes(self, data: Evidence, question: Question) -> Iterable[str]:
+        """What a reader should know of how it treated this log."""
+        return ()
 
     @classmethod
     def of_kind(cls, kind: str) -> type[Self]:

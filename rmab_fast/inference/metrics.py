@@ -15,7 +15,7 @@ from rmab_fast.inference.tally import Array, Form, Key, Measure
 from rmab_fast.model.stopping import Decision, PosteriorStop
 from rmab_fast.native.routine import jit
 
-METRICS_VERSION = 1
+METRICS_VERSION = 2
 """Raised by any change to what a metric or a method gives, so that stored tallies are redone."""
 
 SAMPLE_MEAN = "sample_mean"

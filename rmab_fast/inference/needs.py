@@ -1,17 +1,72 @@
 """Needs that several methods share, and why a log fails to meet them."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
+from rmab_fast.engine.replications import Replications
+from rmab_fast.inference.comparison import Spread
+from rmab_fast.inference.logged import Logged
 from rmab_fast.inference.method import Evidence
+from rmab_fast.inference.periods import Periods, design_ends, simulated_periods
 from rmab_fast.model.design import Design
+from rmab_fast.model.policies import RandomAllocation, RoundRobin
 from rmab_fast.model.randomizers import GumbelNoise
+from rmab_fast.model.spec import per_arm
 
 
 def traces(data: Evidence) -> Iterable[Evidence]:
     """The rows with their traces, simulated again only if they were not kept."""
     return [data] if "arm_trace" in data.arrays else data.traced()
+
+
+def ends_of(data: Evidence) -> tuple[int, ...]:
+    """The last round of each period, up to where the experiment ends unless it stops sooner."""
+    end, past = int(data.checkpoints[-1]), []
+    if isinstance(data, Logged):
+        sizes = np.bincount(data.period, data.whole.count)
+        past = sizes[sizes > 0].cumsum().astype(int).tolist()
+        if past[-1] == end:
+            return tuple(past)
+    assert data.design
+    planned = design_ends(data.design, len(data.arms), end)
+    return (*past[:-1], *(last for last in planned if not past or last >= past[-1]))
+
+
+def periods_of(data: Evidence) -> Iterable[Periods]:
+    """The rows' statistics in each period, some rows at a time."""
+    if isinstance(data, Logged):
+        return [data.periods]
+    assert isinstance(data, Replications)
+    return simulated_periods(data, ends_of(data))
+
+
+def support_of(data: Evidence) -> tuple[float, float]:
+    """The range of the rewards' family."""
+    family = data.arms.family
+    return -np.inf if family == "gaussian" else 0.0, 1.0 if family == "bernoulli" else np.inf
+
+
+def bounds_of(data: Evidence) -> tuple[float, float]:
+    """Their family's range, or from 0 up if no reward is negative."""
+    if data.arms.family != "gaussian":
+        return support_of(data)
+    lowest = data.lowest if isinstance(data, Logged) else data.arms.support[0]
+    return 0.0 if lowest >= 0 else -np.inf, np.inf
+
+
+def spread_of(data: Evidence, sd: Any) -> Spread:
+    """What is known of the rewards, given a method's `sd` setting."""
+    if sd is None or sd == "equal":
+        return Spread(bounds_of(data), equal=sd == "equal")
+    return Spread(bounds_of(data), np.square(per_arm("sd", sd, len(data.arms))))
+
+
+def is_fixed(design: Design) -> bool:
+    """Whether it gives the arms equal shares throughout, and never stops early."""
+    ignores_outcomes = isinstance(design.policy, RoundRobin | RandomAllocation)
+    return ignores_outcomes and not design.stop and not design.allocation
 
 
 def hides_noise(design: Design) -> bool:
@@ -20,16 +75,8 @@ def hides_noise(design: Design) -> bool:
     return bool(randomizer and randomizer.adds_noise and not isinstance(randomizer, GumbelNoise))
 
 
-def why_incomplete(data: Evidence) -> str | None:
-    """The objection to a log in which an outcome is missing before its last one."""
-    missing = np.isnan(data.log(0).reward)
-    if not missing.any():
-        return None
-    return f"it needs every outcome up to the last, and round {missing.argmax() + 1:,} has none"
-
-
 def why_not_fixed(data: Evidence) -> str | None:
-    """The objection to a log that is incomplete, or whose length its outcomes decided."""
+    """The objection to a log whose length its outcomes decided."""
     if data.design and data.design.stop:
         return "it needs a length fixed in advance, and the design has a stopping rule"
-    return why_incomplete(data)
+    return None

@@ -1,118 +1,267 @@
 """Tests and intervals calibrated by running the design again under the null."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from rmab_fast.errors import InputError
-from rmab_fast.inference.fitted import Model, Rerunning, Sample, rerun
-from rmab_fast.inference.inversion import invert
+from rmab_fast.inference.comparison import Comparison, arm_means, compare
+from rmab_fast.inference.concurrent import NO_OVERLAP
+from rmab_fast.inference.fitted import Fit
+from rmab_fast.inference.inversion import edge
 from rmab_fast.inference.method import Answer, Evidence, Flags, Question, Target, Vector
+from rmab_fast.inference.models import Sample
+from rmab_fast.inference.needs import ends_of, is_fixed
+from rmab_fast.inference.periods import Periods
+from rmab_fast.inference.ratios import ratio_interval
+from rmab_fast.inference.rerunning import TIE, Rerunning, rerun
+from rmab_fast.inference.usual import usual_answers
 from rmab_fast.model.spec import Index
 
-_TIE = 1e-7  # discrete statistics that differ by rounding alone are ties
 _LEAST_SHARE = 0.1
+_BISECTIONS = 40
+_NO_SD = (
+    "an arm with one outcome, or with identical outcomes, has no sd of its own: give the "
+    "rewards' sd, or state that the arms' sds are equal with sd='equal' (--sd equal)"
+)
 
 
 class Replay(Rerunning):
     """Fit the means under the null, replay the design on them, and rank the observed statistic.
 
-    That is Welch's z for Gaussian rewards, and otherwise the signed root of the likelihood ratio.
-    An interval takes up to 28 tests, so in a simulation only replications under index `intervals`
-    get one, and only contrasts are tested unless `each_arm` is set.
+    Arms are compared within periods, unless `concurrent` is False. An interval takes several
+    tests, so in a simulation only replications under index `intervals` get one, and only contrasts
+    are tested unless `each_arm` is set.
     """
 
     intervals: Index = 100
     each_arm: bool = False
+    concurrent: bool = True
 
-    def answer(self, data: Evidence, question: Question) -> dict[Target, Answer]:
-        if question.alpha * (self.replays + 1) < 1:
-            raise InputError(
-                f"Replay.replays = {self.replays}: should be at least "
-                f"{np.ceil(1 / question.alpha) - 1:.0f}, or no test at alpha = {question.alpha} "
-                "can reject"
+    def _is_usual(self, data: Evidence) -> bool:
+        return self.concurrent and data.design is not None and is_fixed(data.design)
+
+    def answer(self, data: Evidence, question: Question) -> Mapping[Target, Answer]:
+        each_arm = self.each_arm or question.each_arm
+        if self._is_usual(data):
+            return usual_answers(data, question, self.sd, each_arm)
+        self.check_replays(question.alpha)
+        targets, ends = question.targets(len(data.arms) if each_arm else 0), ends_of(data)
+        rows = [_Tests(self, fit, question, targets, ends) for fit in self.fits(data)]
+        return {target: _Replayed(rows, target, question) for target in targets}
+
+    def tests(self, data: Evidence, question: Question) -> int:
+        return 0 if self._is_usual(data) else 3 * len(question.targets(len(data.arms)))
+
+    def assumptions(self, data: Evidence) -> str:
+        if self._is_usual(data):
+            return f"independent subjects, and {self.collected(data)}; that needs no replays"
+        if not self.concurrent:
+            return f"independent subjects, means that never change, and {self.collected(data)}"
+        return (
+            "independent subjects, differences that stay the same while the baseline may drift, "
+            f"and {self.collected(data)}"
+        )
+
+
+class _Tests:
+    """The tests of one experiment."""
+
+    def __init__(
+        self, method: Replay, fit: Fit, question: Question, targets: list[Target], ends: Any
+    ) -> None:
+        self.method, self.fit, self.question = method, fit, question
+        self.targets, self.ends = targets, ends
+        self._found: dict[Target, Comparison | None] = {}
+        self._replayed: dict[tuple[Target, float], Vector] = {}
+
+    def _within(self, target: Target) -> bool:
+        """Whether the target is compared within periods."""
+        return self.method.concurrent and target.versus is not None
+
+    def _comparison(self, periods: Periods, target: Target) -> Comparison | None:
+        """None where the model's own statistic is used."""
+        fit = self.fit
+        if not self._within(target):
+            skewed = self.method.concurrent and fit.scaled
+            return arm_means(periods, fit.spread).at(target.arm) if skewed else None
+        found = compare(periods, ([target.arm], [target.versus]), fit.spread).at(0)
+        if fit.model.needs_own_sds and not fit.scaled:
+            return found._replace(own=np.where(found.df > 0, found.own, np.nan))
+        return found
+
+    def _statistic(self, periods: Periods, target: Target, null: float) -> Vector:
+        found = self._comparison(periods, target)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if found is None:
+                return self.fit.model.statistic(Sample.of(periods), target, null)
+            return np.where(found.error > 0, (found.estimate - null) / found.error, np.nan)
+
+    def found(self, target: Target) -> Comparison | None:
+        if target not in self._found:
+            self._found[target] = self._comparison(self.fit.periods, target)
+        return self._found[target]
+
+    def estimate(self, target: Target) -> tuple[float, float]:
+        """With its standard error, which is NaN if the target cannot be tested."""
+        found, sample = self.found(target), self.fit.sample
+        if found is None:
+            return target.of(sample.mean)[0], self.fit.model.error(sample, target)[0]
+        return found.estimate[0], found.error[0] if self.fit.can_run else np.nan
+
+    def _observed(self, target: Target, null: float) -> float:
+        if (found := self.found(target)) is None:
+            return self.fit.model.statistic(self.fit.sample, target, null)[0]
+        return (found.estimate[0] - null) / found.error[0]
+
+    def _rerun(self, means: Vector, target: Target, replays: range) -> Iterator[Periods]:
+        fit, within = self.fit, self._within(target)
+        world = fit.world(means, target, drifts=within)
+        return rerun(fit.data, fit.r, world, replays, self.ends if within else self.ends[-1:])
+
+    def _replay(self, target: Target, null: float, replays: range) -> Vector:
+        means = self.fit.means(target, null, drifts=self._within(target))
+        chunks = self._rerun(means, target, replays)
+        return np.concatenate([self._statistic(chunk, target, null) for chunk in chunks])
+
+    def _all_replays(self, target: Target, null: float) -> Vector:
+        if (target, null) not in self._replayed:
+            self._replayed[target, null] = self._replay(target, null, range(self.method.replays))
+        return self._replayed[target, null]
+
+    def _ranks(self, replayed: Vector) -> float:
+        """The observed statistic exists, so it is ranked among the replays in which one does.
+
+        A null under which hardly any does must still be open to rejection.
+        """
+        most = 1 + self.method.replays
+        return max(most - int(np.isnan(replayed).sum()), _LEAST_SHARE * most)
+
+    def p_value(self, target: Target, null: float, question: Question, decide: bool) -> float:
+        """If it is only to `decide`, a lower bound that is already above alpha will do."""
+        (low, high), replays = self.fit.limits(target), range(self.method.replays)
+        observed = self._observed(target, null) if low <= null <= high else np.nan
+        if not np.isfinite(observed):  # the null makes the data impossible
+            return float(question.directed(self.estimate(target)[0] - null) < 0)
+
+        def share(replayed: Vector) -> float:
+            extreme = question.directed(replayed) >= question.directed(observed) - TIE
+            return (1 + np.count_nonzero(extreme)) / self._ranks(replayed)
+
+        first = 16 * math.ceil(0.4 * question.alpha * (len(replays) + 1))
+        if not decide or first >= len(replays):
+            return share(self._all_replays(target, null))
+        early = self._replay(target, null, replays[:first])  # they settle most true nulls
+        if share(early) > question.alpha:
+            return share(early)
+        return share(np.concatenate([early, self._replay(target, null, replays[first:])]))
+
+    def _critical(self, replayed: Vector) -> float:
+        """The largest size of the observed statistic that a two-sided test would accept."""
+        sizes = np.sort(np.abs(replayed[~np.isnan(replayed)]))
+        place = int(self.question.alpha * self._ranks(replayed) + 1e-9)
+        return math.inf if not place else sizes[-place] + TIE if place <= len(sizes) else 0.0
+
+    @cached_property
+    def _at_the_fit(self) -> dict[Target, float]:
+        """Every target's critical value at the fitted means, from replays that they share."""
+        critical: dict[Target, float] = {}
+        for within in {self._within(target) for target in self.targets}:
+            targets = [target for target in self.targets if self._within(target) == within]
+            means = self.fit.means(drifts=within)
+            chunks = [
+                [self._statistic(chunk, target, float(target.of(means))) for target in targets]
+                for chunk in self._rerun(means, targets[0], range(self.method.replays))
+            ]
+            critical |= dict(zip(targets, map(self._critical, np.hstack(chunks)), strict=True))
+        return critical
+
+    def _null_at(self, target: Target, side: int, size: float) -> float:
+        """The null, on one side of the estimate, under which the statistic has this size."""
+        (centre, error), limit = self.estimate(target), self.fit.limits(target)[side > 0]
+        if self.found(target) is not None or not self.fit.model.is_family:
+            return float(np.clip(centre + side * size * error, *self.fit.limits(target)))
+        inner, outer = centre, limit if math.isfinite(limit) else centre + side * error
+        while outer != limit and abs(self._observed(target, outer)) < size:
+            outer += outer - centre
+        for _ in range(_BISECTIONS):
+            middle = (inner + outer) / 2
+            within = abs(self._observed(target, middle)) < size
+            inner, outer = (middle, outer) if within else (inner, middle)
+        return outer
+
+    def bound(self, target: Target, side: int) -> float:
+        """One end of the interval. It agrees with the test of the question's own null."""
+        (low, high), centre = self.fit.limits(target), self.estimate(target)[0]
+        limit, null = (low, high)[side > 0], self.question.null
+        reach = abs(self._observed(target, limit)) if math.isfinite(limit) else math.inf
+        known = {0.0: self._at_the_fit[target] if self._at_the_fit[target] > 1 else 1.0}
+        if target.versus is not None and side * (null - centre) > 0 and low < null < high:
+            known[abs(self._observed(target, null))] = self._critical(
+                self._all_replays(target, null)
             )
-        model, each_arm = self.model(data), self.each_arm or question.each_arm
-        targets = question.targets(len(data.arms) if each_arm else 0)
-        return {target: _Replayed(self, model, data, target, question) for target in targets}
+
+        def critical(size: float) -> float:
+            return self._critical(self._all_replays(target, self._null_at(target, side, size)))
+
+        size = edge(critical, known, reach if reach >= 0 else math.inf)
+        return limit if size >= reach or math.isinf(size) else self._null_at(target, side, size)
 
 
 class _Replayed(Answer):
-    why_undefined = (
-        "an arm with one outcome, or with identical outcomes, has no sd of its own: give the "
-        "rewards' sd, or state that the arms' sds are equal with sd='equal' (--sd equal)"
-    )
-
-    def __init__(
-        self, method: Replay, model: Model, data: Evidence, target: Target, question: Question
-    ) -> None:
-        self.method, self.model, self.data, self.target = method, model, data, target
-        self.question, self.two_sided = question, question._replace(alternative="two-sided")
-        self.sample = Sample.of(data)
-        self.error = model.error(self.sample, target)
-        self.defined = self.error > 0
+    def __init__(self, rows: list[_Tests], target: Target, question: Question) -> None:
+        self.rows, self.target, self.question = rows, target, question
+        estimate, self.error = np.array([row.estimate(target) for row in rows]).T
+        self.estimate = estimate if rows[0].method.concurrent else None
+        self.defined = (self.error > 0) & ~np.isnan(estimate)
+        self.why_undefined = NO_OVERLAP if np.isnan(estimate).any() else _NO_SD
         self._decided: dict[tuple[bytes, str], Flags] = {}
 
-    def _rising_p(self, r: int, null: float, question: Question, first: int) -> Iterator[float]:
-        """Lower bounds on the p-value, one after the `first` replays, and last the p-value."""
-        model, target, replays = self.model, self.target, self.method.replays
-        sample, (low, high) = self.sample.row(r), model.limits(target)
-        observed = model.statistic(sample, target, null)[0] if low <= null <= high else np.nan
-        if not np.isfinite(observed):  # the null makes the data impossible
-            yield float(question.directed(target.of(sample.mean)[0] - null) < 0)
-            return
-        arms = model.arms(sample, model.null_means(sample, target, null))
-        bar, extreme, undefined = question.directed(observed) - _TIE, 0, 0
-        for stage in range(replays)[:first], range(replays)[first:]:
-            for replayed in rerun(self.data, r, arms, stage) if stage else ():
-                statistic = model.statistic(replayed, target, null)
-                extreme += int(np.count_nonzero(question.directed(statistic) >= bar))
-                undefined += int(np.count_nonzero(np.isnan(statistic)))
-                # The observed statistic exists, so it is ranked among the replays in which one
-                # does. A null under which hardly any does must still be open to rejection.
-                yield (1 + extreme) / max(1 + replays - undefined, _LEAST_SHARE * (1 + replays))
-
-    def _accepts(self, r: int, question: Question, null: float) -> bool:
-        """The p-value's decision, which for most true nulls a third of the replays settles."""
-        first = 16 * int(np.ceil(0.4 * question.alpha * (self.method.replays + 1)))
-        return any(p > question.alpha for p in self._rising_p(r, null, question, first))
+    def _p_values(self, null: Vector | float, question: Question, decide: bool) -> Vector:
+        nulls, values = np.broadcast_to(null, len(self.rows)), np.full(len(self.rows), np.nan)
+        for r in np.flatnonzero(self.defined).tolist():
+            values[r] = self.rows[r].p_value(self.target, float(nulls[r]), question, decide)
+        return values
 
     def _accepted(self, null: Vector | float, question: Question) -> Flags:
-        nulls = np.broadcast_to(null, len(self.data)).astype(float)
-        key = nulls.tobytes(), question.alternative
+        key = np.broadcast_to(null, len(self.rows)).astype(float).tobytes(), question.alternative
         if key not in self._decided:
-            accepted = np.zeros(len(nulls), bool)
-            for r in np.flatnonzero(self.defined).tolist():
-                accepted[r] = self._accepts(r, question, nulls[r])
-            self._decided[key] = accepted
+            self._decided[key] = self._p_values(null, question, decide=True) > question.alpha
         return self._decided[key]
 
     def covers(self, value: Vector | float) -> Flags:
-        return self._accepted(value, self.two_sided)
+        return self._accepted(value, self.question._replace(alternative="two-sided"))
 
     def rejects(self, null: Vector | float) -> Flags:
         return self.defined & ~self._accepted(null, self.question)
 
     def p_value(self, null: Vector | float) -> Vector:
-        nulls, values = np.broadcast_to(null, len(self.data)), np.full(len(self.data), np.nan)
-        for r in np.flatnonzero(self.defined).tolist():
-            values[r] = max(self._rising_p(r, float(nulls[r]), self.question, self.method.replays))
-        return values
+        return self._p_values(null, self.question, decide=False)
 
     @property
     def has_interval(self) -> Flags:
-        return self.defined & (self.data.start + np.arange(len(self.data)) < self.method.intervals)
+        index = self.rows[0].fit.data.start + np.arange(len(self.rows))
+        return self.defined & (index < self.rows[0].method.intervals)
 
     @cached_property
     def _bounds(self) -> Vector:
-        bounds, centres = np.full((2, len(self.data)), np.nan), self.target.of(self.sample.mean)
+        bounds = np.full((2, len(self.rows)), np.nan)
         for r in np.flatnonzero(self.has_interval).tolist():
-            accepts = partial(self._accepts, r, self.two_sided)
-            bounds[:, r] = invert(
-                accepts, centres[r], self.error[r], self.model.limits(self.target)
-            )
+            bounds[:, r] = list(map(partial(self.rows[r].bound, self.target), (-1, 1)))
         return bounds
 
     def interval(self) -> tuple[Vector, Vector]:
         return self._bounds[0], self._bounds[1]
+
+    def ratio(self, odds: bool = False) -> tuple[Vector, Vector, Vector] | None:
+        """Of one log. Each bound takes the critical value of the difference's on that side."""
+        (row,) = self.rows
+        if (found := row.found(self.target)) is None:
+            return None
+        critical = np.abs(self._bounds - found.estimate) / found.error
+        # A bound that stopped at the end of the range tells only that its critical value is larger.
+        stopped = np.equal(self._bounds[:, 0], row.fit.limits(self.target))[:, None]
+        critical = np.where(stopped, np.maximum(critical, critical[::-1]), critical)
+        return ratio_interval(row.fit.periods, *self.target, found, critical, odds)

@@ -16,6 +16,7 @@ from rmab_fast.inference.multiplicity import Contrasts, Correction
 from rmab_fast.inference.t_tests import Welch
 from rmab_fast.inference.tally import Key, Measure, Tally, tally_chunks
 from rmab_fast.model.arms import Arms
+from rmab_fast.model.control import control_among
 from rmab_fast.model.spec import OpenProbability, Spec
 
 _ESTIMATE = [("estimate", pa.float64()), ("mcse", pa.float64()), ("n", pa.int64())]
@@ -34,8 +35,8 @@ def _listed(value: Any) -> Any:
 class Analysis(Spec):
     """Which `methods` to judge on which `contrasts`: pairs of arms, by index or name.
 
-    The default contrast is arm 0 minus arm 1. Tests take the `alternative`; intervals are
-    two-sided. `correction` treats the contrasts' tests as one family.
+    The default contrasts are each arm minus the control. Tests take the `alternative`; intervals
+    are two-sided. `correction` treats the contrasts' tests as one family.
     """
 
     methods: Annotated[tuple[Method, ...], BeforeValidator(_listed)] = (Welch(),)
@@ -46,9 +47,12 @@ class Analysis(Spec):
 
     def question(self, arms: Arms) -> Question:
         """What each method is asked about these arms."""
-        pairs = (arms.labels[:2],)[: len(arms) - 1] if self.contrasts is None else self.contrasts
-        contrasts = tuple(Target(arms.index(arm), arms.index(versus)) for arm, versus in pairs)
-        for pair, (arm, versus) in zip(pairs, contrasts, strict=True):
+        if self.contrasts is None:
+            control = control_among(arms.labels)
+            contrasts = [Target(k, control) for k in range(len(arms)) if k != control]
+        else:
+            contrasts = [Target(*map(arms.index, pair)) for pair in self.contrasts]
+        for pair, (arm, versus) in zip(self.contrasts or (), contrasts, strict=False):
             if arm == versus:
                 raise InputError(f"contrast {pair}: should name two different arms")
         return Question(tuple(dict.fromkeys(contrasts)), self.alpha, self.alternative)
@@ -61,7 +65,7 @@ class Analysis(Spec):
 
     def numbers(self, arms: int) -> int:
         """Roughly how many numbers one replication's measures hold in memory."""
-        return 8 * arms + 4 * len(self.methods) * (arms + len(self.contrasts or ()))
+        return 8 * arms + 4 * len(self.methods) * (arms + len(self.contrasts or range(arms)))
 
     def summary(self, data: Replications) -> pa.Table:
         """The table of metrics. It takes bounded memory, however many replications there are."""

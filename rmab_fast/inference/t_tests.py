@@ -1,20 +1,25 @@
 """Two-sample t-tests, which are valid only when sampling does not adapt."""
 
-from functools import cache, cached_property
+from collections.abc import Callable
+from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 from numpy.polynomial import Chebyshev
 
+from rmab_fast.inference.comparison import Comparison
 from rmab_fast.inference.method import (
     Alternative,
     Answer,
+    Answers,
     Evidence,
     Flags,
     Method,
     Question,
-    Target,
     Vector,
 )
+from rmab_fast.inference.periods import Periods
+from rmab_fast.inference.ratios import ratio_interval
 
 
 @cache
@@ -47,6 +52,8 @@ class Studentised(Answer):
     """An estimate whose error, over its standard `error`, is taken to follow Student's t."""
 
     why_undefined = "its arms have too few outcomes, or too little spread, for a standard error"
+    ends = (-np.inf, np.inf)
+    """The values that the target can take."""
 
     def __init__(
         self, difference: Vector, error: Vector, df: Vector, defined: Flags, question: Question
@@ -54,9 +61,18 @@ class Studentised(Answer):
         self.difference, self.defined, self.question = difference, defined, question
         self.error, self.df = np.where(defined, error, np.nan), np.where(defined, df, 1.0)
 
+    def critical(self, tail: float) -> Vector:
+        """The value that the statistic exceeds with this chance under the null."""
+        return critical_t(self.df, tail)
+
+    def tail(self, statistic: Vector) -> Vector:
+        from scipy.special import stdtr
+
+        return stdtr(self.df, -statistic)
+
     @cached_property
     def _half_width(self) -> Vector:
-        return critical_t(self.df, self.question.alpha / 2) * self.error
+        return self.critical(self.question.alpha / 2) * self.error
 
     def _excess(self, null: Vector | float) -> Vector:
         return self.question.directed(self.difference - null)
@@ -67,7 +83,8 @@ class Studentised(Answer):
             return self._excess(null) / self.error
 
     def interval(self) -> tuple[Vector, Vector]:
-        return self.difference - self._half_width, self.difference + self._half_width
+        centre, half = self.difference, self._half_width
+        return np.clip(centre - half, *self.ends), np.clip(centre + half, *self.ends)
 
     def covers(self, value: Vector | float) -> Flags:
         return np.abs(self.difference - value) < self._half_width
@@ -75,22 +92,49 @@ class Studentised(Answer):
     def rejects(self, null: Vector | float) -> Flags:
         if self.question.alternative == "two-sided":
             return self._excess(null) > self._half_width
-        return self._excess(null) > critical_t(self.df, self.question.alpha) * self.error
+        return self._excess(null) > self.critical(self.question.alpha) * self.error
 
     def p_value(self, null: Vector | float) -> Vector:
-        from scipy.special import stdtr
-
         sides = 2 if self.question.alternative == "two-sided" else 1
-        return sides * stdtr(self.df, -self.statistic(null))
+        return sides * self.tail(self.statistic(null))
 
 
 class Normal(Studentised):
-    """A method's own estimate, with a normal error. It is undefined unless `error` is positive."""
+    """A method's own estimate, with a normal error. It is undefined unless `error` is positive.
 
-    def __init__(self, estimate: Vector, error: Vector, question: Question, why: str) -> None:
+    The estimate and its interval are kept within `ends`.
+    """
+
+    def __init__(
+        self,
+        estimate: Vector,
+        error: Vector,
+        question: Question,
+        why: str,
+        ends: tuple[float, float] = (-np.inf, np.inf),
+    ) -> None:
         defined = np.isfinite(estimate) & (error > 0) & np.isfinite(error)
         super().__init__(estimate, error, np.full_like(error, np.inf), defined, question)
-        self.estimate, self.why_undefined = estimate, why
+        self.estimate, self.why_undefined, self.ends = np.clip(estimate, *ends), why, ends
+
+
+class TwoSample(Studentised):
+    """From two arms' statistics, as rows, and the `spread` that a `TTest` makes of them."""
+
+    def __init__(
+        self, n: Vector, mean: Vector, variance: Vector, spread: Any, question: Question
+    ) -> None:
+        self.n, self.mean, self.variance = n, mean, variance
+        squared, df, defined = spread
+        super().__init__(mean[0] - mean[1], np.sqrt(squared), df, defined, question)
+
+    def ratio(self, odds: bool = False) -> tuple[Vector, Vector, Vector]:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            parts = self.variance / self.n
+            own, other = parts * self.error**2 / parts.sum(axis=0)
+            found = Comparison(self.difference, 1 / (1 / self.n).sum(axis=0), own, other, self.df)
+        whole = Periods(*(np.moveaxis(a, 0, -1)[None] for a in (self.n, self.mean, self.variance)))
+        return ratio_interval(whole, 0, 1, found, [self._half_width / self.error] * 2, odds)
 
 
 class TTest(Method, abstract=True):
@@ -100,20 +144,28 @@ class TTest(Method, abstract=True):
         """The squared standard error, its df, and where they are defined. Arms are rows."""
         raise NotImplementedError
 
-    def answer(self, data: Evidence, question: Question) -> dict[Target, Studentised]:
-        answers = {}
-        for contrast in question.contrasts:
-            n, variance = (
-                np.array([a[:, k] for k in contrast], float) for a in (data.pulls, data.variances)
+    def contrast(self, data: Evidence, question: Question) -> Callable[[Any], Answer]:
+        """The answer about the question's contrasts at a place, as `Answers` asks for it."""
+        pairs = question.pairs
+
+        def answer(place: Any) -> Answer:
+            n, mean, variance = (
+                np.array([a[:, k] for k in pairs[:, place]], float)
+                for a in (data.pulls, data.means, data.variances)
             )
             with np.errstate(divide="ignore", invalid="ignore"):
-                squared, df, defined = self.spread(n, variance)
-            difference = contrast.of(data.means)
-            answers[contrast] = Studentised(difference, np.sqrt(squared), df, defined, question)
-        return answers
+                return TwoSample(n, mean, variance, self.spread(n, variance), question)
+
+        return answer
+
+    def answer(self, data: Evidence, question: Question) -> Answers:
+        return Answers(question, len(data.arms), self.contrast(data, question))
 
     def assumptions(self, data: Evidence) -> str:
-        return "that neither allocation nor stopping depended on the outcomes"
+        return (
+            "a plain A/B test: the split between the arms never changed, and the outcomes did not "
+            "decide when to stop or look"
+        )
 
 
 class Welch(TTest):
@@ -129,13 +181,15 @@ class Welch(TTest):
 class Naive(Welch):
     """What ignoring the design gives: Welch's test, and a one-sample t-test for each arm."""
 
-    def answer(self, data: Evidence, question: Question) -> dict[Target, Studentised]:
-        errors = np.sqrt(data.variances / data.pulls)
-        arms = {
-            Target(k): Studentised(data.means[:, k], error, n - 1.0, error > 0, question)
-            for k, (error, n) in enumerate(zip(errors.T, data.pulls.T, strict=True))
-        }
-        return arms | super().answer(data, question)
+    def answer(self, data: Evidence, question: Question) -> Answers:
+        arm = partial(one_sample, data, question)
+        return Answers(question, len(data.arms), self.contrast(data, question), arm)
+
+
+def one_sample(data: Evidence, question: Question, arm: Any) -> Studentised:
+    n = data.pulls[:, arm]
+    error = np.sqrt(data.variances[:, arm] / np.maximum(n, 1))
+    return Studentised(data.means[:, arm], error, n.astype(float) - 1, error > 0, question)
 
 
 def scatter(n: Vector, variance: Vector) -> Vector:
@@ -162,6 +216,6 @@ class PublishedT(TTest):
     def spread(self, n: Vector, variance: Vector) -> tuple[Vector, Vector, Flags]:
         return (scatter(n, variance) / n**2).sum(axis=0), n.min(axis=0), n.min(axis=0) > 0
 
-    def answer(self, data: Evidence, question: Question) -> dict[Target, Studentised]:
+    def answer(self, data: Evidence, question: Question) -> Answers:
         side: Alternative = "less" if question.alternative == "less" else "greater"
         return super().answer(data, question._replace(alternative=side))

@@ -1,9 +1,8 @@
 """`analyze`: estimates, intervals and p-values from one log."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from itertools import groupby
-from operator import itemgetter
+import logging
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
@@ -12,38 +11,50 @@ import pyarrow as pa
 
 from rmab_fast.engine.run import Progress
 from rmab_fast.errors import InputError
-from rmab_fast.inference.fitted import Rerunning
-from rmab_fast.inference.logged import Logged, Outcomes
-from rmab_fast.inference.method import Answer, Method, Question, Target
+from rmab_fast.inference.baseline import Baseline
+from rmab_fast.inference.batched_ols import BatchedOls
+from rmab_fast.inference.concurrent import Concurrent
+from rmab_fast.inference.logged import Logged
+from rmab_fast.inference.method import Answer, Answers, Method, Question, Target
 from rmab_fast.inference.multiplicity import Contrasts, Correction, holm
+from rmab_fast.inference.needs import bounds_of, spread_of
 from rmab_fast.inference.replay import Replay
+from rmab_fast.inference.rerunning import Rerunning
+from rmab_fast.inference.sequence import Sequence
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.inference.t_tests import Naive
-from rmab_fast.logs.conformity import conform, rounds_of
+from rmab_fast.logs.evidence import evidence
 from rmab_fast.logs.groups import FindingsByGroup, analyze_groups
 from rmab_fast.logs.reading import as_log
-from rmab_fast.logs.setting import Setting, check_rewards
-from rmab_fast.model.log import Log
+from rmab_fast.logs.setting import Setting
 from rmab_fast.model.spec import Real, validated
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_PARTS = ("", "_lower", "_upper")
+_NUMBERS = ("estimate", "lower", "upper", "p_value")
+_RATIOS = tuple(name + part for name in ("lift", "ratio", "odds_ratio") for part in _PARTS)
 FINDINGS = pa.schema(
     [
         *((name, pa.string()) for name in ("method", "arm", "versus")),
         ("n", pa.int64()),
-        *((name, pa.float64()) for name in ("estimate", "lower", "upper", "p_value")),
+        *((name, pa.float64()) for name in _NUMBERS),
         ("refused", pa.string()),
+        *((name, pa.float64()) for name in _RATIOS),
     ]
 )
+_DRIFT_LEVEL = 0.001
+_LONG_SECONDS = 60
+_MOST_NAMED = 10
 
 
 @dataclass(frozen=True, eq=False)
 class Findings:
     """`table` has a row for each method and target: an `arm`'s mean, less that of any `versus`.
 
-    `assumptions` holds what each method takes for granted. `notes` tell what became of the rows.
+    `assumptions` holds what each method takes for granted. `notes` tell what became of the rows,
+    and what the checks of the log found.
     """
 
     table: pa.Table
@@ -78,80 +89,108 @@ class Findings:
         return describe_findings(self)
 
 
-def evidence(log: Log, setting: Setting) -> tuple[Logged, list[str]]:
-    """The log as methods read it, checked against any design, and notes on its rows."""
-    notes = list(getattr(log, "notes", ()))
-    outcomes = Outcomes.of(log)
-    if not outcomes.n.any():
-        raise InputError("the log has no outcomes to analyse")
-    if pending := len(log) - int(outcomes.n.sum()):
-        log = rounds_of(log, slice(len(log) - int(np.isnan(log.reward)[::-1].argmin())))
-        notes.append(
-            f"Left out {pending:,} row{'s' * (pending > 1)} with a pending outcome, which is safe "
-            "only if being pending has nothing to do with the outcome."
+def _checks(data: Logged) -> Iterator[str]:
+    """A line for arms with no outcome, and one for a baseline that drifts."""
+    if empty := np.array(data.arms.labels)[data.pulls[0] == 0].tolist():
+        names = ", ".join(empty[:_MOST_NAMED]) + ", ..." * (len(empty) > _MOST_NAMED)
+        yield f"{names} {'have' if len(empty) > 1 else 'has'} no outcomes."
+    if (p := Baseline.of(data.periods, spread_of(data, None)).p_value) < _DRIFT_LEVEL:
+        yield (
+            f"The baseline drifts over time (p = {p:.1g}). Trust only methods that allow for that, "
+            "and do not compare the arms' own means."
         )
-    counted = setting.policy_family if setting.policy_family in ("poisson", "exponential") else None
-    family = setting.family or counted or ("bernoulli" if outcomes.binary else "gaussian")
-    if not (family == "bernoulli" and outcomes.binary):
-        check_rewards(log, family)
-    arms, design, end = setting.logged_arms(log, family), setting.design, len(log)
-    if design:
-        check_rewards(log, setting.policy_family)
-        design = design.resolve(arms.known)
-        log, end = conform(log, design)
-        if design.batches and log.batch is not None:
-            log = replace(log, batch=None)  # the design's own batches decide
-    return Logged(log, outcomes, arms, design, end, setting.seed or 0), notes
+
+
+def _default_methods(data: Logged, notes: list[str]) -> list[Method]:
+    """The one that assumes least, then any that are sharper where more can be assumed."""
+    if design := data.design:
+        unfinished = data.end < design.horizon and (
+            f"the design has not ended, at round {data.end:,} of {design.horizon:,}"
+        )
+        if not (reason := unfinished or Replay().objection(data)):
+            return [Replay()]
+        notes.append(f"replay is not used: {reason}.")
+    batched = not design and data.batch is not None and 0 < data.batch.max() == data.period.max()
+    return [Concurrent(), *[BatchedOls()] * bool(batched), Sequence()]
 
 
 def _with_sd(method: Method, sd: Any) -> Method:
     """The method, told of the rewards' sd if it has a use for that and none of its own."""
     if sd is None or getattr(method, "sd", 0) is not None:
         return method
-    return method if sd == "equal" and not isinstance(method, Rerunning) else method.replace(sd=sd)
+    if sd == "equal" and not isinstance(method, Rerunning | Concurrent):
+        return method
+    if isinstance(sd, tuple) and isinstance(method, BatchedOls):
+        return method
+    return method.replace(sd=sd)
 
 
-def _row(data: Logged, target: Target, answer: Answer, null: float | None) -> dict[str, Any]:
-    row: dict[str, Any] = dict(
-        zip(("arm", "versus"), (data.arms.labels[k] for k in target.arms), strict=False)
-    )
-    row["n"] = int(data.pulls[0, target.arms].sum())
-    if not answer.defined[0]:
-        return row | {"refused": answer.why_undefined}
-    row["estimate"] = (target.of(data.means) if answer.estimate is None else answer.estimate)[0]
-    if (bounds := answer.interval()) is not None:
-        row["lower"], row["upper"] = bounds[0][0], bounds[1][0]
-    if null is not None and (p := answer.p_value(null)) is not None:
-        row["p_value"] = p[0]
-    return row
+def _groups(answers: Mapping[Target, Answer]) -> Iterable[tuple[list[Target], Answer]]:
+    """Targets with one answer about them all, for as many at once as the method can."""
+    if isinstance(answers, Answers):
+        return [(targets, make(slice(None))) for targets, make in answers.groups]
+    return [([target], answer) for target, answer in answers.items()]
 
 
-def _adjust(rows: list[dict[str, Any]]) -> None:
-    """Put Holm's p-values in place of those of each method's contrasts."""
-    for _, own in groupby(rows, itemgetter("method")):
-        family = [row for row in own if "versus" in row]
-        adjusted = holm(np.array([row.get("p_value", np.nan) for row in family]))
-        for row, p in zip(family, adjusted, strict=True):
-            row |= {"p_value": p} if "p_value" in row else {}
+def _columns(
+    data: Logged, targets: list[Target], answer: Answer, null: float | None
+) -> dict[str, Any]:
+    """The table's columns for some arms, or for some contrasts. NaN stands for no value."""
+    arm, *versus = np.array([target.arms for target in targets]).T
+    labels, means, defined = data.arms.labels, data.means[0], answer.defined.ravel()
+    numbers = dict.fromkeys(_NUMBERS + _RATIOS, np.array(np.nan))
+    plain = means[arm] - (means[versus[0]] if versus else 0.0)
+    if defined.any():
+        numbers["estimate"] = plain if answer.estimate is None else answer.estimate
+        numbers |= zip(("lower", "upper"), answer.interval() or (), strict=False)
+        if null is not None and (p := answer.p_value(null)) is not None:
+            numbers["p_value"] = p
+        low, high = bounds_of(data)
+        if versus and low == 0 and (ratios := answer.ratio()):
+            odds = (high == 1 and answer.ratio(odds=True)) or ()
+            numbers |= zip(_RATIOS, (*(r - 1 for r in ratios), *ratios, *odds), strict=False)
+    return {name: np.where(defined, x.ravel(), np.nan) for name, x in numbers.items()} | {
+        "arm": [labels[k] for k in arm],
+        "versus": [labels[k] for k in versus[0]] if versus else [None] * len(arm),
+        "n": data.pulls[0, [arm, *versus]].sum(axis=0),
+        "refused": [None if ok else answer.why_undefined for ok in defined],
+    }
 
 
-def _answers(
-    method: Method, data: Logged, question: Question, named: bool
-) -> Mapping[Target, Answer]:
-    """Refuse a method that cannot answer a contrast that was `named`, or any contrast at all."""
+def _table(method: Method, parts: list[dict[str, Any]], correction: Correction) -> pa.Table:
+    columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
+    if correction == "holm":
+        family = columns["versus"] != None  # noqa: E711
+        columns["p_value"][family] = holm(columns["p_value"][family])
+    columns["method"] = np.full(len(columns["arm"]), method.label, object)
+    arrays = [_arrow(columns[field.name], field.type) for field in FINDINGS]
+    return pa.Table.from_arrays(arrays, schema=FINDINGS)
+
+
+def _arrow(values: np.ndarray, kind: pa.DataType) -> pa.Array:
+    return pa.array([None if value != value else value for value in values.tolist()], kind)
+
+
+def _answers(method: Method, data: Logged, question: Question) -> Mapping[Target, Answer]:
     if reason := method.objection(data):
-        raise InputError(f"{method.kind} cannot analyse this log: {reason}. sequence can")
+        raise InputError(f"{method.kind} cannot analyse this log: {reason}. concurrent can")
     if isinstance(method, Replay):
         method = method.replace(intervals=1)
-    answers = method.answer(data, question)
-    asked = [target for target in question.contrasts if target in answers] or list(answers)
-    refused = [target for target in asked if not answers[target].defined[0]]
-    if refused and (named or refused == asked):
-        name = " - ".join(data.arms.labels[k] for k in refused[0].arms)
-        raise InputError(
-            f"{method.kind} cannot analyse {name}: {answers[refused[0]].why_undefined}"
+    if isinstance(method, Rerunning) and (time := method.seconds(data, question)) > _LONG_SECONDS:
+        logging.getLogger("rmab_fast").warning(
+            f"{method.kind} will take about {time / 60:,.0f} min. Fewer replays are quicker, and "
+            "the method concurrent answers at once."
         )
-    return answers
+    return method.answer(data, question)
+
+
+def _check_answered(method: Method, table: pa.Table, named: bool) -> None:
+    """Refuse a method that was asked for, if it answers nothing or not a `named` contrast."""
+    if refused := [row for row in table.to_pylist() if row["refused"]]:
+        row = next((row for row in refused if row["versus"] is not None), refused[0])
+        if len(refused) == len(table) or (named and row["versus"] is not None):
+            name = " - ".join(filter(None, (row["arm"], row["versus"])))
+            raise InputError(f"{method.kind} cannot analyse {name}: {row['refused']}")
 
 
 def analyze(
@@ -175,12 +214,12 @@ def analyze(
 ) -> Findings | FindingsByGroup:
     """Analyse a `Log`, or whatever `read_log` reads, with the naive result beside it.
 
-    The default method is `replay` if there is a `design` (a `Design`, or the path of its TOML
-    file), and otherwise `sequence`. `contrasts` are pairs of arms, by default each arm minus the
-    first. They are tested against `null`, and arms against `arm_null` if that is given.
+    The default method is `replay` if a `design` (a `Design`, or the path of its TOML file) has
+    ended, and otherwise `concurrent`. `contrasts` are pairs of arms, by default each arm minus the
+    control. They are tested against `null`, and arms against `arm_null` if that is given.
     `correction="holm"` adjusts each method's p-values of contrasts as one family. `sd` is the
     rewards' known sd, or "equal". Unless a `family` is given, rewards that are all 0 or 1 are
-    Bernoulli and others Gaussian. `arms` and any other arguments are as in `read_log`.
+    Bernoulli. `arms` and any other arguments are as in `read_log`.
     """
     if by is not None:  # the titles of columns, with one analysis for each group of their rows
         return analyze_groups(analyze, **locals())
@@ -189,26 +228,28 @@ def analyze(
     contrasts = validated("contrasts", contrasts, Contrasts | None)
     correction = validated("correction", correction, Correction)
     data, notes = evidence(as_log(log, setting.arms, reading, analyze), setting)
-    first, *others = data.arms.labels
-    pairs: Any = [(label, first) for label in others] if contrasts is None else contrasts
-    methods = methods or ("replay" if data.design else "sequence")
-    analysis = Analysis(methods, alpha, alternative, pairs)
-    question = analysis.question(data.arms)._replace(each_arm=True)
+    notes += _checks(data)
+    asked: Any = methods or _default_methods(data, notes)
+    analysis = Analysis(asked, alpha, alternative, contrasts)
+    question = analysis.question(data.arms)._replace(each_arm=True, null=null)
     chosen = [_with_sd(method, setting.sd) for method in analysis.methods if method != Naive()]
-    answers = {m: _answers(m, data, question, contrasts is not None) for m in chosen}
-    answers[Naive()] = Naive().answer(data, question)
-    cells = [(m, target, answer) for m in answers for target, answer in answers[m].items()]
-    rows = []
-    for method, target, answer in cells:
-        tested = arm_null if target.versus is None else null
-        rows.append({"method": method.label} | _row(data, target, answer, tested))
-        if progress:
-            progress(min(len(rows) / max(len(cells) - len(answers[Naive()]), 1), 1.0))
-    if correction == "holm":
-        _adjust(rows)
+    groups = {m: list(_groups(_answers(m, data, question))) for m in [*chosen, Naive()]}
+    tables, done, total = [], 0, sum(map(len, groups.values()))
+    for method, answers in groups.items():
+        parts = []
+        for targets, answer in answers:
+            tested = arm_null if targets[0].versus is None else null
+            parts.append(_columns(data, targets, answer, tested))
+            if progress:
+                progress((done := done + 1) / total)
+        if parts:
+            tables.append(_table(method, parts, correction))
+            if methods and method in chosen:
+                _check_answered(method, tables[-1], contrasts is not None)
+        notes += method.notes(data, question)
     return Findings(
-        pa.Table.from_pylist(rows, FINDINGS),
-        {method.label: method.assumptions(data) for method in answers},
+        pa.concat_tables(tables).combine_chunks(),
+        {method.label: method.assumptions(data) for method in groups},
         tuple(notes),
         int(data.pulls.sum()),
         question.alpha,

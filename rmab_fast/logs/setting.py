@@ -78,6 +78,10 @@ class Setting(NamedTuple):
 def check_rewards(log: Log, family: Family | None) -> None:
     """Raise an error that names the first reward that the family cannot give."""
     x = log.reward
+    if log.count is not None:  # a row holds a mean
+        if family == "bernoulli" and log.sd is not None:
+            raise InputError("the rows have an sd, but Bernoulli outcomes are counted by successes")
+        return
     if family == "bernoulli":
         fits, valid = (x == 0) | (x == 1), "0 or 1"
     elif family == "poisson":

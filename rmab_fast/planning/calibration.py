@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -10,16 +11,17 @@ import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
 from rmab_fast.errors import InputError
-from rmab_fast.logs.analysis import evidence
+from rmab_fast.logs.evidence import evidence
 from rmab_fast.logs.reading import as_log
 from rmab_fast.logs.setting import Setting
 from rmab_fast.model.arms import Arms, RewardTable
 from rmab_fast.model.design import Design
 from rmab_fast.model.spec import Count, Seed, validated
 from rmab_fast.planning.criterion import Claim, Criterion, Threshold, planned_means
+from rmab_fast.planning.early_stop import EarlyStop
 from rmab_fast.planning.final_test import FinalTest
+from rmab_fast.planning.nulls import drifting
 from rmab_fast.planning.trials import Trials, pseudo_regrets
-from rmab_fast.planning.verdict import Verdict
 
 _REPLICATIONS, _MOST_REPLICATIONS = 10_000, 10**8
 _FALSE_POSITIVES, _FEWEST_FALSE_POSITIVES = 100, 10  # expected among a null's replications
@@ -77,7 +79,7 @@ class Calibration:
 
     @property
     def critical_value(self) -> float | None:
-        """What a t statistic must exceed; None for any other kind of rule."""
+        """What a t or z statistic must exceed; None for any other kind of rule."""
         return self.threshold if self.setting == "critical_value" else None
 
     @property
@@ -90,12 +92,13 @@ class Calibration:
         """How far the search's own Monte Carlo error moves the true type I error from alpha."""
         return math.sqrt(self.alpha * (1 - self.alpha) / self.replications)
 
-    @property
-    def untested(self) -> list[str]:
-        """The arms that a test of the default contrast leaves out."""
-        test = self._criterion
-        default = isinstance(test, FinalTest) and test.claim.contrasts is None
-        return list(self._arms.labels[2:]) if default else []
+    @cached_property
+    def drift(self) -> Rates | None:
+        """The rates under a drifting baseline; None if that leaves no null, as under `MeanStop`."""
+        worst = max(self.nulls, key=lambda rates: rates.type1_error or (0.0, 0.0)).arms
+        arms = drifting(worst, self.design)
+        null = self._criterion.is_null(planned_means(arms, self.design.horizon))
+        return self.check(arms) if null else None
 
     @property
     def confirmed(self) -> bool:
@@ -106,7 +109,8 @@ class Calibration:
         """The same design and rule on any arms, such as ones that drift."""
         arms, criterion = validated("arms", arms, Arms), self._criterion
         check_scenario(arms, self.design, len(self._arms))
-        data = Trials(self.replications, self.seed, self.replications).play(arms, self.design)
+        fresh = Trials(self.replications, self.seed, self.replications)
+        data = fresh.play(arms, self.design, criterion.rounds_read(self.design, len(arms)))
         wrong, right = criterion.positives(data, self.threshold)
         means = planned_means(arms, self.design.horizon)
         return Rates(
@@ -137,7 +141,7 @@ class Calibration:
             raise InputError(
                 f"the rule holds for a finished trial with horizon {self.design.horizon:,} and no "
                 f"missing outcome, and this log has {data.pulls.sum():,} outcomes. To look "
-                "sooner, use analyze(log, methods='sequence')"
+                "sooner, use analyze(log)"
             )
         return self._criterion.decide(data, self.threshold)
 
@@ -153,14 +157,14 @@ class Calibration:
 def criterion_of(claim: Claim, arms: Arms, design: Design) -> Criterion:
     """What decides a trial of this resolved design."""
     if claim.method or not design.stop:
-        return FinalTest(claim, arms)
+        return FinalTest(claim, arms, design)
     if claim != Claim(claim.alpha):
         raise InputError(
             "contrasts, alternative, correction and require describe a final test, but "
             f"{type(design.stop).__name__} decides this trial: leave them out, or give a "
-            "method, such as 'welch', to test the final data instead"
+            "method, such as 'concurrent', to test the final data instead"
         )
-    return Verdict(claim, arms, design, design.stop)
+    return EarlyStop(claim, arms, design, design.stop)
 
 
 def check_scenario(arms: Arms, design: Design, count: int) -> None:

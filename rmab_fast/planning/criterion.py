@@ -1,4 +1,4 @@
-"""What makes a trial positive: a test of its final data, or its stopping rule's verdict."""
+"""What makes a trial positive: a test of its final data, or its stopping rule's decision."""
 
 from collections.abc import Sequence
 from copy import copy
@@ -19,7 +19,7 @@ from rmab_fast.planning.trials import Trials
 class Claim(Spec):
     """What a trial sets out to show, and the type I error `alpha` that it may have.
 
-    With no `method`, a design's stopping rule decides if it has one, and otherwise Welch's test.
+    With no `method`, a design's stopping rule decides if it has one, and otherwise `default_test`.
     A test has power if it rejects `any` or `all`, as `require` says, of the false nulls.
     """
 
@@ -55,7 +55,7 @@ class Criterion:
     compared: tuple[int, ...]
     """The arms that a null scenario makes equal, with the control first."""
     reads_statistics = False
-    """Whether it needs only each arm's pulls, mean and variance."""
+    """Whether it needs only each arm's pulls, mean and variance, at `rounds_read`."""
     changes_trial = False
     """Whether each threshold needs a simulation of its own."""
 
@@ -64,6 +64,10 @@ class Criterion:
         other = copy(self)
         other.alpha = alpha
         return other
+
+    def rounds_read(self, design: Design, arms: int) -> tuple[int, ...]:
+        """The rounds at which it needs each arm's statistics."""
+        return (design.horizon,)
 
     def is_null(self, means: Vector) -> bool:
         """Whether these means allow a false positive."""

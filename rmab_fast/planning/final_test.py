@@ -9,8 +9,11 @@ import pyarrow as pa
 
 from rmab_fast.engine.replications import Replications
 from rmab_fast.errors import InputError
-from rmab_fast.inference.method import Evidence, Flags, Question, Target, Vector
+from rmab_fast.inference.concurrent import Concurrent
+from rmab_fast.inference.method import Evidence, Flags, Method, Question, Target, Vector
 from rmab_fast.inference.multiplicity import Correction, corrected, true_nulls
+from rmab_fast.inference.needs import is_fixed
+from rmab_fast.inference.periods import design_ends
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.inference.t_tests import PublishedT, TTest, Welch
 from rmab_fast.model.arms import Arms
@@ -21,11 +24,17 @@ from rmab_fast.planning.trials import Trials
 _TIE = 1e-9  # statistics this close differ by rounding alone
 
 
+def default_test(design: Design) -> Method:
+    """Where allocation can move, only a comparison within periods withstands drift."""
+    return Welch() if is_fixed(design) else Concurrent()
+
+
 class FinalTest(Criterion):
     """One critical value serves all the contrasts, so that calibration holds family-wise error."""
 
-    def __init__(self, claim: Claim, arms: Arms) -> None:
-        self.claim, self.alpha, self.method = claim, claim.alpha, claim.method or Welch()
+    def __init__(self, claim: Claim, arms: Arms, design: Design) -> None:
+        self.claim, self.alpha = claim, claim.alpha
+        self.method = claim.method or default_test(design)
         asked = Analysis((), claim.alpha, claim.alternative, claim.contrasts)
         self.question: Question = asked.question(arms)
         if isinstance(self.method, PublishedT) and claim.alternative == "two-sided":
@@ -34,9 +43,14 @@ class FinalTest(Criterion):
             raise InputError("a test needs two arms, and at least one contrast of them")
         pairs: Any = self.question.contrasts
         self.compared = tuple(dict.fromkeys(arm for pair in pairs for arm in reversed(pair)))
-        self.reads_statistics = isinstance(self.method, TTest)
+        self.reads_statistics = isinstance(self.method, TTest | Concurrent)
         self.setting = "critical_value" if self.reads_statistics else "level"
         self._sign = 1 if self.reads_statistics else -1  # a smaller level is stricter
+
+    def rounds_read(self, design: Design, arms: int) -> tuple[int, ...]:
+        if isinstance(self.method, Concurrent):
+            return design_ends(design, arms, design.horizon)
+        return (design.horizon,)
 
     def is_null(self, means: Vector) -> bool:
         return bool(true_nulls(self.question, means).any())
@@ -94,7 +108,7 @@ class FinalTest(Criterion):
     def threshold(self, trials: Trials, nulls: Sequence[Arms], design: Design) -> Threshold:
         least, strongest = min(self._sign, 0), []
         for null in nulls:
-            data = trials.play(null, design)
+            data = trials.play(null, design, self.rounds_read(design, len(null)))
             evidence = np.where(
                 true_nulls(self.question, data.truth()), self._evidence(data), least
             )
@@ -121,6 +135,7 @@ class FinalTest(Criterion):
             rule = f"p ≤ {self.alpha} ({side}){holm}"
         elif self.reads_statistics:
             statistic = {"two-sided": "|t|", "greater": "t", "less": "-t"}[side]
+            statistic = statistic.replace("t", "t" if isinstance(self.method, TTest) else "z")
             rule = f"{statistic} > {threshold}"
         else:
             rule = f"p < {threshold} ({side})"

@@ -1,9 +1,11 @@
 """The null scenarios that stand for "no effect" when the user names none."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from rmab_fast.model.arms import Arms, Gaussian, Resample, StudentT
+from rmab_fast.model.arms import Arms, Bernoulli, Exponential, Gaussian, Resample, StudentT
+from rmab_fast.model.design import Design
 from rmab_fast.model.drift import Steps, Trend
 
 
@@ -36,3 +38,23 @@ def default_nulls(arms: Arms, compared: Sequence[int]) -> tuple[Arms, ...]:
     low, high = (end(compared, key=arms.means.__getitem__) for end in (min, max))
     choices = (low,), (high,), (low, high)
     return tuple(dict.fromkeys(_levelled(arms, compared, *models) for models in choices))
+
+
+def drifting(null: Arms, design: Design) -> Arms:
+    """The null, with a baseline that rises by one sd over the trial.
+
+    A bounded mean at most doubles, and moves at most halfway to its upper bound. Arms that cannot
+    drift are replaced by ones of the same means that can, and that the policy can take.
+    """
+    means, (low, high) = null.means, design.policy.support
+    if not isinstance(null, Gaussian | StudentT | Bernoulli | Exponential):
+        if null.family == "bernoulli" or high < math.inf:
+            null = Bernoulli(means)
+        elif low > -math.inf:
+            null = Exponential(tuple(max(mean, 1e-9) for mean in means))
+        else:
+            null = Gaussian(means, tuple(sd or 1.0 for sd in null.sds))
+    low, high = null.support
+    sd = null.sds[0] if null.sds[0] < math.inf else 1.0
+    rise = min(sd, max(means) - low, (high - max(means)) / 2)
+    return null.replace(drift=Trend(tuple(mean + rise for mean in null.means)))

@@ -10,11 +10,12 @@ from rmab_fast.model.arms import Arms
 from rmab_fast.model.spec import MAX_HORIZON, OpenProbability, Round, Spec, validated
 from rmab_fast.planning.calibration import Calibration, Rates, Scenarios, check_scenario, settle
 from rmab_fast.planning.criterion import Claim
+from rmab_fast.planning.final_test import default_test
 from rmab_fast.planning.request import Request
 from rmab_fast.planning.sample_size import SampleSize, answer_all
 from rmab_fast.planning.trials import Trials, at_horizon
 from rmab_fast.study import Cell, Study
-from rmab_fast.study.axes import at, expand, respelled
+from rmab_fast.study.axes import at, expand, listed, respelled
 
 _MOST_DESIGNS = 200
 _ANY_HORIZON = 10_000  # stands in for one that the study leaves to the search
@@ -51,7 +52,8 @@ class Plan(Spec):
                     raise InputError(f"{name} = {value}: should be one value")
             return cls(**settings)
 
-    def claims(self, cell: Cell) -> list[Claim]:
+    def claims(self, cell: Cell, named: bool) -> list[Claim]:
+        """One for each of the study's methods if it `named` any, or else for the default test."""
         test = cell.analysis
         if cell.design.stop and self.decide == "stop":
             return [Claim(test.alpha)]
@@ -60,7 +62,7 @@ class Plan(Spec):
         correction = "none" if self.calibrate else test.correction
         return [
             Claim(test.alpha, method, test.alternative, test.contrasts, correction, self.require)
-            for method in test.methods
+            for method in (test.methods if named else [default_test(cell.design)])
         ]
 
 
@@ -89,11 +91,13 @@ class Planner:
     def of(cls, study: Study) -> Self:
         plan, named = Plan.of(study.plan), bool({"horizon", "design", "grid"} & set(study.settings))
         cells = (study if named else study.replace(horizon=_ANY_HORIZON)).cells()
+        grids = listed(study.settings.get("grid") or {})
+        methods = any("methods" in table for table in (study.settings, *grids))
         found: dict[tuple[Any, ...], tuple[Request, list[int]]] = {}
         for cell in cells:
             for arms in plan.sensitivity or ():
                 check_scenario(arms, cell.design, len(cell.arms))
-            for claim in plan.claims(cell):
+            for claim in plan.claims(cell, methods):
                 key = cell.arms, at_horizon(cell.design, MAX_HORIZON), claim, cell.seed
                 if key not in found:
                     request = Request.of(
@@ -134,6 +138,6 @@ class Planner:
             scenarios = self.plan.sensitivity if size.horizon else None
             named = [(rule, rule.check(curve.arms)) for rule in rules]
             planned.append(Planned(size, named, [size.check(arms) for arms in scenarios or ()]))
-            _ = size.equal  # searched for now, so that progress counts it
+            _ = size.equal, size.calibration.drift  # simulated now, so that progress counts them
             progress(len(planned) / len(self.requests))
         return planned

@@ -12,10 +12,9 @@ from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.planning.criterion import Criterion, Threshold
 from rmab_fast.planning.search import first_reaching, probit, probit_error
-from rmab_fast.planning.trials import Trials, at_horizon, reads_horizon
+from rmab_fast.planning.trials import KEPT_ENTRIES, Trials, at_horizon, reads_horizon
 
 _BELOW, _ABOVE = 20, 12  # horizons kept beside one that is simulated; shorter ones cost no rounds
-_KEPT_ENTRIES = 1 << 24  # of a scenario's horizons × replications × arms
 _STEP = 0.75  # between the horizons that are tried, in standard errors of the answer
 _WIDEST_STEP = 0.05
 _RECALIBRATIONS = 4
@@ -50,7 +49,8 @@ class PowerCurve:
 
     def under(self, threshold: Threshold | None, horizon: int, trials: Trials) -> Point:
         value, criterion = threshold.value if threshold else None, self.criterion
-        data = trials.play(self.arms, criterion.applied(at_horizon(self.design, horizon), value))
+        design = criterion.applied(at_horizon(self.design, horizon), value)
+        data = trials.play(self.arms, design, criterion.rounds_read(design, len(self.arms)))
         return Point(horizon, float(criterion.positives(data, value)[1].mean()), threshold)
 
     def at(self, horizon: int, trials: Trials) -> Point:
@@ -64,15 +64,23 @@ class PowerCurve:
 
     def trials(self, replications: int, seed: int, horizons: Sequence[int]) -> Trials:
         """Trials in which one simulation serves several of these horizons, if it can."""
-        large = (_BELOW + _ABOVE) * replications * len(self.arms) > _KEPT_ENTRIES
         reading = any(reads_horizon(arms, self.design) for arms in (self.arms, *self.nulls))
-        if large or reading or not self.criterion.reads_statistics:
+        if reading or not self.criterion.reads_statistics:
             return Trials(replications, seed)
 
-        def nearby(horizon: int) -> tuple[Design, tuple[int, ...]]:
-            place = horizons.index(horizon)
-            kept = tuple(horizons[max(place - _BELOW, 0) : place + _ABOVE + 1])
-            return at_horizon(self.design, kept[-1]), kept
+        def nearby(horizon: int) -> tuple[Design, tuple[int, ...], tuple[int, ...]]:
+            """The nearest horizons whose rounds fit in memory."""
+            place, count = horizons.index(horizon), len(self.arms)
+            places = range(max(place - _BELOW, 0), min(place + _ABOVE + 1, len(horizons)))
+            kept, rounds = [], {horizon}
+            for i in sorted(places, key=lambda i: abs(i - place)):
+                read = self.criterion.rounds_read(at_horizon(self.design, horizons[i]), count)
+                if len(more := rounds.union(read)) * replications * count > KEPT_ENTRIES:
+                    break
+                kept.append(horizons[i])
+                rounds = more
+            served = tuple(sorted(kept or [horizon]))
+            return at_horizon(self.design, served[-1]), served, tuple(rounds)
 
         return Trials(replications, seed, nearby=nearby)
 
@@ -181,7 +189,7 @@ def find_horizon(
     else:
         point = grid.search(curve.at, trials, target, horizon, slope, error)
         reached = point.power >= target
-    if trials.nearby:  # what the pilot measured roughly now costs nothing to measure well
+    if len(trials.kept) > _ABOVE:  # what the pilot measured roughly is now free to measure well
         curve = _with_leverage(curve, point.horizon, trials)
         measured = _slope(curve, point.horizon, (trials.kept[0], trials.kept[-1]), trials)
     spread = curve.error(target, replications) / measured if measured else math.inf

@@ -34,21 +34,6 @@ def equal_allocation(design: Design) -> Design:
     return design.replace(policy=RoundRobin(), randomizer=None, allocation=None, **timing)
 
 
-def _hint(arms: Arms, criterion: Criterion) -> str:
-    """The likely slip, when a rule has nothing to find."""
-    if not isinstance(criterion, FinalTest):
-        return ""
-    if criterion.claim.contrasts is not None or not np.ptp(arms.means):
-        return ", the contrasts and the alternative"
-    pairs = [
-        [label, arms.labels[0]] if arms.names else [k, 0] for k, label in enumerate(arms.labels)
-    ]
-    return (
-        ". By default only the first arm minus the second is tested; for each arm minus the "
-        f"first, give contrasts = {pairs[1:6]}{' and so on' * (len(pairs) > 6)}"
-    )
-
-
 def _normal_horizon(
     arms: Arms, design: Design, criterion: Criterion, claim: Claim, power: float
 ) -> float:
@@ -56,9 +41,10 @@ def _normal_horizon(
     means, variances = planned_means(arms, design.horizon), np.square(arms.sds)
     effects = criterion.effects(means)
     if not effects:
+        hint = ", the contrasts and the alternative" * isinstance(criterion, FinalTest)
         raise InputError(
             f"no horizon gives power {power}: {arms!r} has no effect for this rule to find "
-            f"({criterion.describe(arms.labels, None)}). Check the means{_hint(arms, criterion)}"
+            f"({criterion.describe(arms.labels, None)}). Check the means{hint}"
         )
     sides = 2 if claim.alternative == "two-sided" else 1
     needs = []

@@ -14,6 +14,7 @@ from rmab_fast.model.policies import Custom
 from rmab_fast.model.randomizers import PrivateCounter
 from rmab_fast.model.stopping import SequentialTest
 
+KEPT_ENTRIES = 1 << 24  # of a scenario's rounds × replications × arms
 _STATISTICS = ("pulls", "means", "variances")
 _PILOT_SHARE, _PILOT_FALSE_POSITIVES = 16, 15
 
@@ -51,8 +52,8 @@ def reads_horizon(arms: Arms, design: Design) -> bool:
 class Trials:
     """One range of replications, on which every scenario, horizon and threshold is tried.
 
-    `nearby` gives, for a horizon that is asked for, a longer design and the horizons to keep from
-    it. Only pulls, means and variances are then right.
+    `nearby` gives, for a horizon that is asked for, a longer design, the horizons that it serves
+    and the rounds to keep for them. Only pulls, means and variances are then right.
     """
 
     def __init__(
@@ -60,20 +61,18 @@ class Trials:
         replications: int,
         seed: int,
         start: int = 0,
-        nearby: Callable[[int], tuple[Design, tuple[int, ...]]] | None = None,
+        nearby: Callable[[int], tuple[Design, tuple[int, ...], tuple[int, ...]]] | None = None,
     ) -> None:
         self.replications, self.seed, self.start, self.nearby = replications, seed, start, nearby
         self._kept: dict[Arms, Replications] = {}
+        self._horizons: dict[Arms, tuple[int, ...]] = {}
+        self.kept: tuple[int, ...] = ()
+        """The horizons that the latest simulation serves."""
 
     def pilot(self, alpha: float) -> "Trials":
         """Enough of the same replications to say roughly where an answer lies."""
         count = max(self.replications // _PILOT_SHARE, round(_PILOT_FALSE_POSITIVES / alpha))
         return Trials(min(count, self.replications), self.seed, self.start)
-
-    @property
-    def kept(self) -> list[int]:
-        """The horizons that need no more simulating."""
-        return next(reversed(self._kept.values())).checkpoints.tolist()
 
     def _play(self, arms: Arms, design: Design, checkpoints: tuple[int, ...] = ()) -> Replications:
         return Replications.play(
@@ -86,12 +85,15 @@ class Trials:
         Replications.play(arms, design, self.replications, self.seed, self.start, given=given)
         return given["peak"]
 
-    def play(self, arms: Arms, design: Design) -> Replications:
+    def play(self, arms: Arms, design: Design, rounds: tuple[int, ...] = ()) -> Replications:
+        """With each arm's statistics at these `rounds`, unless they would fill too much memory."""
         if self.nearby is None:
-            return self._play(arms, design)
-        if arms not in self._kept or design.horizon not in self._kept[arms].checkpoints:
+            fits = len(rounds) * self.replications * len(arms) <= KEPT_ENTRIES
+            return self._play(arms, design, rounds if fits else ())
+        if arms not in self._kept or design.horizon not in self._horizons[arms]:
             self._kept.pop(arms, None)  # frees its memory first
-            self._kept[arms] = self._play(arms, *self.nearby(design.horizon))
+            longest, self.kept, rounds = self.nearby(design.horizon)
+            self._kept[arms], self._horizons[arms] = self._play(arms, longest, rounds), self.kept
         longer = self._kept[arms]
         end = np.searchsorted(longer.checkpoints, design.horizon) + 1
         cut = {name: longer.arrays[name][:end] for name in (*_STATISTICS, "checkpoints")}

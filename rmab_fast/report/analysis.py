@@ -60,6 +60,29 @@ class _Shown:
         return self.text
 
 
+def _ratio_tables(group: dict[tuple, list[Row]], level: str) -> list[Table]:
+    """The contrasts in relative terms, by the methods that give them so."""
+
+    def shown(row: Row, name: str, spec: str) -> _Shown:
+        parts = [row[name + part] for part in ("", "_lower", "_upper")]
+        texts = [text_of(x) if x in (None, math.inf) else format(x, spec) for x in parts]
+        return _Shown("{} ({} to {})".format(*texts))
+
+    rows = [row for rows in group.values() for row in rows if row["ratio"] is not None]
+    measures = {"lift": ("lift", "+z.1%")}
+    if any(row["odds_ratio"] is not None for row in rows):
+        measures |= {"risk ratio": ("ratio", ".3f"), "odds ratio": ("odds_ratio", ".3f")}
+    lines = [
+        [
+            f"{row['arm']} / {row['versus']}",
+            row["method"],
+            *(shown(row, *m) for m in measures.values()),
+        ]
+        for row in rows
+    ]
+    return [Table(["ratio", "method", *(f"{m} ({level})" for m in measures)], lines)] * bool(lines)
+
+
 def _level(findings: Findings) -> str:
     return f"{100 * (1 - findings.alpha):.6g}%"
 
@@ -85,14 +108,14 @@ def describe_findings(findings: Findings) -> str:
     top = [f"{findings.rounds:,} outcomes.{sided}", *findings.notes]
     if findings.correction == "holm":
         top.append("The contrasts' p-values have Holm's correction; the intervals do not.")
-    parts = zip(
-        ("arm", "contrast"), _by_target(findings), (findings.arm_null, findings.null), strict=True
-    )
-    tables = [str(_findings_table(*part, _level(findings))) for part in parts if part[1]]
+    groups, level = _by_target(findings), _level(findings)
+    parts = zip(("arm", "contrast"), groups, (findings.arm_null, findings.null), strict=True)
+    tables = [_findings_table(*part, level) for part in parts if part[1]]
+    tables += _ratio_tables(groups[1], level)
     bottom = [f"{method} assumes {text}." for method, text in findings.assumptions.items()]
-    bottom[-1] += " It is shown for comparison only."
+    bottom[-1] += " If so, this is your answer (Welch's test); if not, it is for comparison only."
     blocks = ("\n".join(map(text_of, lines)) for lines in (top, [*bottom, *_shortfalls(findings)]))
-    return "\n\n".join([next(blocks), *tables, next(blocks)])
+    return "\n\n".join([next(blocks), *map(str, tables), next(blocks)])
 
 
 def forest(findings: Findings) -> "Figure":

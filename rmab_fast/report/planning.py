@@ -33,10 +33,10 @@ def _scenarios(title: str, scenarios: Sequence["Rates"]) -> Table:
 
 def _cautions(rule: "Calibration") -> list[str]:
     lines = []
-    if untested := rule.untested:
-        names = text_of(", ".join(untested[:10])) + ", ..." * (len(untested) > 10)
+    if (drift := rule.drift) and drift.type1_error:
         lines.append(
-            f"Not tested: arm{'s' * (len(untested) > 1)} {names}. Give contrasts to do so."
+            f"Under a drifting baseline the type I error is {_estimate(drift.type1_error)}: "
+            f"{text_of(repr(drift.arms.replace(names=None)))}"
         )
     if not rule.confirmed:
         cause = "the rule is not calibrated" if rule.threshold is None else "use more replications"

@@ -15,14 +15,15 @@ def command(
     method: Annotated[
         list[str] | None,
         typer.Option(
-            help="replay (the default with a design), sequence (without), aw_aipw, batched_ols or "
-            "bootstrap, with any settings, as replay:replays=199. Repeat it for several."
+            help="replay (the default once a design has ended), concurrent (otherwise), sequence, "
+            "aw_aipw, batched_ols, rerandomization or bootstrap, with any settings, as "
+            "replay:replays=199. Repeat it for several."
         ),
     ] = None,
     contrast: Annotated[
         list[str] | None,
         typer.Option(
-            help="B,A for B minus A; repeat it for more. By default each arm minus the first."
+            help="B,A for B minus A; repeat it for more. By default each arm minus the control."
         ),
     ] = None,
     correction: Annotated[

@@ -34,7 +34,7 @@ def command(
     ] = ["welch"],  # noqa: B006
     contrast: Annotated[
         list[str] | None,
-        _option("Analysis", "A,B", "Arm A minus arm B, by index or name. Repeatable. Default 0,1."),
+        _option("Analysis", "A,B", "Arm A minus B. Repeatable. Default: each minus the control."),
     ] = None,
     alpha: Annotated[str, _option("Analysis", "X", "Level of tests and intervals.")] = "0.05",
     alternative: Annotated[

@@ -57,7 +57,7 @@ def _dial(stop: Stop, arms: Arms) -> _Dial:
     return _Dial(setting, lambda x: _short(unit * math.exp(x - 7)), 21, 8, 2.0)
 
 
-class Verdict(Criterion):
+class EarlyStop(Criterion):
     """A trial is positive if its rule fires, and rightly so if it then names a best arm."""
 
     changes_trial = True
