@@ -204,6 +204,7 @@ def test_power_is_drawn_against_the_one_mean_that_varies(tmp_path):
     run = rf.sweep(study, tmp_path)
     (axes,) = rf.plot_metric(run, "power").axes
     assert (axes.get_xlabel(), len(axes.containers)) == ("mean of arm new", 2)
+    assert axes.figure.get_suptitle().endswith("means 0, varying")
     power = {
         row["arms_means"][1]: row["estimate"]
         for row in run.summary.to_pylist()

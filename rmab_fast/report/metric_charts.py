@@ -9,6 +9,7 @@ from rmab_fast.report.charts import Chart, Layout, Panel, most_in_a_group, ranke
 from rmab_fast.report.estimates import Array, Results, Values
 from rmab_fast.report.selection import grouped
 from rmab_fast.study.labels import PARTS, Labels, column_name, in_design
+from rmab_fast.words import rounded
 
 _MOST_PANELS, _MOST_SERIES, _MOST_ROWS = 12, 14, 40
 _LOG_RATIO = 15  # values that span this factor get a log scale
@@ -63,6 +64,9 @@ def metric_layout(results: Results, x: str | None, overlay: bool = False) -> Lay
     values, name = np.array(labels.numbers(x), float), column_name(x)
     if x == "arms_means" and labels.moving_arm is not None:
         name = f"mean of arm {results.arm_name(labels.moving_arm)}"
+        means = [*labels.rows[0]["arms_means"]]
+        means[labels.moving_arm] = "varying"
+        rows = rows._replace(settings=[f"{each}, means {rounded(means)}" for each in settings])
     log_x = _spans_widely(values, settings)
     return rows._replace(
         form="lines", most=_MOST_SERIES, x_label=name, x=values[:, None], log_x=log_x

@@ -40,7 +40,7 @@ class Store:
 
     def __init__(self, path: str | PathLike[str]) -> None:
         self.path = as_path(path, "a run's folder").absolute()
-        self._next: int | None = None
+        self._last: dict[str, int] = {}  # the highest number of a part in each folder
 
     def manifest(self) -> dict[str, Any] | None:
         """What run.json holds, or None where a run could start. Anything else is refused."""
@@ -116,12 +116,12 @@ class Store:
 
     def add(self, files: dict[str, bytes]) -> None:
         """Keep a batch's parts. Tallies go last, so a summary never counts rows that are absent."""
-        if self._next is None:
-            self._next = 1 + max((int(Path(name).stem) for name in self.part_names()), default=0)
         for folder in sorted(files, key=PARTS.index):
-            with self.replacing(f"{folder}/{self._next:08}.parquet") as file:
+            if folder not in self._last:
+                self._last[folder] = max((int(path.stem) for path in self.parts(folder)), default=0)
+            with self.replacing(f"{folder}/{self._last[folder] + 1:08}.parquet") as file:
                 file.write(files[folder])
-        self._next += 1
+            self._last[folder] += 1
 
     def damaged(self, names: Iterable[str]) -> list[str]:
         """Those of these files that are not as they were written. It reads every byte."""

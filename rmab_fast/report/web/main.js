@@ -64,7 +64,7 @@ function showAll() {
 }
 
 const common = data.parameters.filter(({values}) => values.length === 1);
-byId("common").replaceChildren(element("small", {}, `Common to all: ${parameterText(common, 0)}.`));
+byId("common").replaceChildren(element("small", {}, `Common to all cells. ${parameterText(common, 0)}.`));
 byId("filters").onchange = showAll;
 byId("filters").onreset = () => setTimeout(showAll);  // the event comes before the controls are cleared
 byId("filters").onsubmit = event => event.preventDefault();

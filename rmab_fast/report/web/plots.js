@@ -5,6 +5,7 @@ const DASHES = ["", "6,3", "2,2", "8,2,2,2"];
 const MARKERS = [["circle", "●"], ["square", "■"], ["diamond", "◆"], ["triangle-up", "▲"],
   ["triangle-down", "▼"], ["cross", "✚"], ["x", "✖"], ["star", "★"]];
 const PANEL_WIDTHS = {curves: "215px", lines: "340px", rows: "340px", frontier: "340px"};
+const CONFIG = {displayModeBar: false, responsive: true, typesetMath: false};
 const BOUND = {color: GREY, width: 1, dash: "dot"};
 
 // plotly.js reads some tags and entities in its text.
@@ -158,7 +159,7 @@ async function saveFigure(figure, headings) {
   const title = {text: lines.map(plain).join("<br>"), font: {size: 14}, x: 0.01, y: 1, yanchor: "top", pad: {t: 20}};
   const layout = {...figure.layout, title, showlegend: true, margin: {...figure.layout.margin, t: top}};
   const size = {width: 900, height: Math.max(figure.layout.height, 60 + 20 * figure.data.filter(trace => trace.name).length, 420) + top};
-  const svg = await Plotly.toImage({data: figure.data, layout}, {format: "svg", imageDataOnly: true, ...size});
+  const svg = await Plotly.toImage({data: figure.data, layout, config: CONFIG}, {format: "svg", imageDataOnly: true, ...size});
   download(`${headings.filter(text => text).join(" ").slice(0, 150)}.svg`, svg, "image/svg+xml");
 }
 
@@ -201,13 +202,13 @@ function chart(title, layout, panels, cells, jobs) {
     const notes = boundNotes(layout, panel, own.flatMap(([, members]) => members));
     const name = [facet, layout.form === "rows" && panel.label, panel.title].filter(text => text).join("; "), about = [title, setting, name].join(". ");
     const plot = element("div", {className: "plot", role: "img", ariaLabel: about, style: `height: ${first.layout.height}px`});
-    jobs.push({plot, draw: () => Plotly.newPlot(plot, first.data, first.layout, {displayModeBar: false, responsive: true})});
+    jobs.push({plot, draw: () => Plotly.newPlot(plot, first.data, first.layout, CONFIG)});
     const save = {ariaLabel: `SVG of ${about}`, onclick: () => saveFigure(made(), [title, setting, name, some, ...notes])};
     return element("figure", {}, element("figcaption", {}, element("span", {}, name), element("button", save, "SVG")),
       plot, notes.map(note => element("p", {className: "note"}, note)));
   };
 
-  // A facet with several panels starts its own row.
+  // A facet with several panels starts its own row, and repeats the legend.
   const rows = facets.map(([facet, series]) => panels.map(panel => figure(facet, series, panel)).filter(made => made));
   const grids = (panels.length > 1 ? rows : [rows.flat()]).map(figures =>
     element("div", {className: "panels", style: `--width: ${PANEL_WIDTHS[layout.form]}`}, figures));
@@ -215,6 +216,6 @@ function chart(title, layout, panels, cells, jobs) {
   return element("div", {},
     element("p", {className: "setting"}, setting + (some && `. It shows ${some}: filter to see the others`) + "."),
     explainedMetrics([...panels, ...isFrontier ? [{metric: "pseudo_regret"}] : []]),
-    rows.flat().length ? [legend(layout.form, styles), ...grids] : element("p", {}, "These cells have no such estimate."),
+    rows.flat().length ? grids.flatMap(grid => [legend(layout.form, styles), grid]) : element("p", {}, "These cells have no such estimate."),
     isFrontier && frontierTable(layout, panels[0], cells));
 }

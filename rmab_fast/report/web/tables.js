@@ -127,9 +127,13 @@ function cellTables(estimates, cell, suffix) {
   });
 }
 
+// Each part with its settings, such as "randomizer: water filling (scale 2; decay 1)".
 function parameterText(parameters, cell) {
-  return parameters.map(({name, texts, of}) => [name, texts[of[cell]]])
-    .filter(([, text]) => text !== "none").map(pair => pair.join(" = ")).join("; ");
+  const given = parameters.filter(({texts, of}) => texts[of[cell]] !== "none");
+  return [...grouped(given, ({name}) => name.split(": ")[0])].map(([part, own]) => {
+    const [head, ...rest] = own.map(({name, texts, of}) => `${name.slice(part.length + 2)} ${texts[of[cell]]}`.trim());
+    return `${part}: ${head}` + (rest.length ? ` (${rest.join("; ")})` : "");
+  }).join(" · ");
 }
 
 function showCell(cell) {
