@@ -113,3 +113,15 @@ def arm_means(periods: Periods, spread: Spread) -> Comparison:
         part = 1 / n, scatter / (n - 1), np.maximum(n - 1, 0)
         (variance,) = _variances([part], [slice(None)], periods, spread)
     return Comparison(np.where(n > 0, mean, np.nan), n, variance, np.zeros_like(n), part[2])
+
+
+def matched_means(periods: Periods, pair: Any) -> tuple[Vector, Vector]:
+    """Two arms' means with the periods weighted by h, and the counts that they are as precise as.
+
+    Each has a column for the two arms. The means' difference is the concurrent estimate.
+    """
+    n, mean = periods.n[..., pair], periods.mean[..., pair]
+    h = n.prod(axis=-1, keepdims=True) / np.maximum(n.sum(axis=-1, keepdims=True), 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        weight = h / h.sum(axis=0)
+        return 1 / (weight**2 / np.maximum(n, 1)).sum(axis=0), (weight * mean).sum(axis=0)

@@ -37,6 +37,9 @@ def _test(family: int, null: float, n: np.ndarray, m: np.ndarray, out: np.ndarra
     top = 1.0 if family == BERNOULLI else np.inf
     for i in range(len(n)):
         excess, fit, other, deviance = m[i, 0] - null, null, 0.0, 0.0
+        if np.isnan(m[i].sum()):
+            out[:, i] = np.nan
+            continue
         if n.shape[1] == 2:
             # The second arm's fit lies between its own mean and the one that the first implies.
             least, most = max(0.0, -null), min(top, top - null)

@@ -1,13 +1,13 @@
 """Tests and intervals calibrated by running the design again under the null."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from rmab_fast.inference.comparison import Comparison, arm_means, compare
+from rmab_fast.inference.comparison import Comparison, arm_means, compare, matched_means
 from rmab_fast.inference.concurrent import NO_OVERLAP
 from rmab_fast.inference.fitted import Fit
 from rmab_fast.inference.inversion import edge
@@ -75,33 +75,47 @@ class _Tests:
         self.method, self.fit, self.question = method, fit, question
         self.targets, self.ends = targets, ends
         self._found: dict[Target, Comparison | None] = {}
+        self._observed: dict[Target, Callable[[float], Vector]] = {}
         self._replayed: dict[tuple[Target, float], Vector] = {}
 
     def _within(self, target: Target) -> bool:
         """Whether the target is compared within periods."""
         return self.method.concurrent and target.versus is not None
 
-    def _comparison(self, periods: Periods, target: Target) -> Comparison | None:
-        """None where the model's own statistic is used."""
+    def _studentised(self, target: Target) -> bool:
+        """Whether the statistic is an estimate over its standard error, or the model's own.
+
+        A rate's variance moves with the null, which only a likelihood ratio allows for.
+        """
+        if self._within(target):
+            return self.fit.data.arms.family != "bernoulli"
+        return self.method.concurrent and self.fit.scaled
+
+    def _comparison(self, periods: Periods, target: Target) -> Comparison:
         fit = self.fit
-        if not self._within(target):
-            skewed = self.method.concurrent and fit.scaled
-            return arm_means(periods, fit.spread).at(target.arm) if skewed else None
+        if target.versus is None:
+            return arm_means(periods, fit.spread).at(target.arm)
         found = compare(periods, ([target.arm], [target.versus]), fit.spread).at(0)
         if fit.model.needs_own_sds and not fit.scaled:
             return found._replace(own=np.where(found.df > 0, found.own, np.nan))
         return found
 
-    def _statistic(self, periods: Periods, target: Target, null: float) -> Vector:
-        found = self._comparison(periods, target)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            if found is None:
-                return self.fit.model.statistic(Sample.of(periods), target, null)
-            return np.where(found.error > 0, (found.estimate - null) / found.error, np.nan)
+    def _statistic(self, periods: Periods, target: Target) -> Callable[[float], Vector]:
+        """As a function of the null. It is NaN where it is undefined."""
+        if self._studentised(target):
+            found = self._comparison(periods, target)
+            error = np.where(found.error > 0, found.error, np.nan)
+            return lambda null: (found.estimate - null) / error
+        if self._within(target):
+            n, means = matched_means(periods, target.arms)
+            return partial(self.fit.model.statistic, Sample(n, means.clip(0, 1), n), Target(0, 1))
+        return partial(self.fit.model.statistic, Sample.of(periods), target)
 
     def found(self, target: Target) -> Comparison | None:
+        """The log's own comparison, unless the target is judged by the model's pooled statistic."""
         if target not in self._found:
-            self._found[target] = self._comparison(self.fit.periods, target)
+            compared = self._within(target) or self._studentised(target)
+            self._found[target] = self._comparison(self.fit.periods, target) if compared else None
         return self._found[target]
 
     def estimate(self, target: Target) -> tuple[float, float]:
@@ -111,10 +125,10 @@ class _Tests:
             return target.of(sample.mean)[0], self.fit.model.error(sample, target)[0]
         return found.estimate[0], found.error[0] if self.fit.can_run else np.nan
 
-    def _observed(self, target: Target, null: float) -> float:
-        if (found := self.found(target)) is None:
-            return self.fit.model.statistic(self.fit.sample, target, null)[0]
-        return (found.estimate[0] - null) / found.error[0]
+    def observed(self, target: Target, null: float) -> float:
+        if target not in self._observed:
+            self._observed[target] = self._statistic(self.fit.periods, target)
+        return self._observed[target](null)[0]
 
     def _rerun(self, means: Vector, target: Target, replays: range) -> Iterator[Periods]:
         fit, within = self.fit, self._within(target)
@@ -124,7 +138,7 @@ class _Tests:
     def _replay(self, target: Target, null: float, replays: range) -> Vector:
         means = self.fit.means(target, null, drifts=self._within(target))
         chunks = self._rerun(means, target, replays)
-        return np.concatenate([self._statistic(chunk, target, null) for chunk in chunks])
+        return np.concatenate([self._statistic(chunk, target)(null) for chunk in chunks])
 
     def _all_replays(self, target: Target, null: float) -> Vector:
         if (target, null) not in self._replayed:
@@ -142,7 +156,7 @@ class _Tests:
     def p_value(self, target: Target, null: float, question: Question, decide: bool) -> float:
         """If it is only to `decide`, a lower bound that is already above alpha will do."""
         (low, high), replays = self.fit.limits(target), range(self.method.replays)
-        observed = self._observed(target, null) if low <= null <= high else np.nan
+        observed = self.observed(target, null) if low <= null <= high else np.nan
         if not np.isfinite(observed):  # the null makes the data impossible
             return float(question.directed(self.estimate(target)[0] - null) < 0)
 
@@ -172,7 +186,7 @@ class _Tests:
             targets = [target for target in self.targets if self._within(target) == within]
             means = self.fit.means(drifts=within)
             chunks = [
-                [self._statistic(chunk, target, float(target.of(means))) for target in targets]
+                [self._statistic(chunk, target)(float(target.of(means))) for target in targets]
                 for chunk in self._rerun(means, targets[0], range(self.method.replays))
             ]
             critical |= dict(zip(targets, map(self._critical, np.hstack(chunks)), strict=True))
@@ -181,14 +195,14 @@ class _Tests:
     def _null_at(self, target: Target, side: int, size: float) -> float:
         """The null, on one side of the estimate, under which the statistic has this size."""
         (centre, error), limit = self.estimate(target), self.fit.limits(target)[side > 0]
-        if self.found(target) is not None or not self.fit.model.is_family:
+        if self._studentised(target) or not self.fit.model.is_family:
             return float(np.clip(centre + side * size * error, *self.fit.limits(target)))
         inner, outer = centre, limit if math.isfinite(limit) else centre + side * error
-        while outer != limit and abs(self._observed(target, outer)) < size:
+        while outer != limit and abs(self.observed(target, outer)) < size:
             outer += outer - centre
         for _ in range(_BISECTIONS):
             middle = (inner + outer) / 2
-            within = abs(self._observed(target, middle)) < size
+            within = abs(self.observed(target, middle)) < size
             inner, outer = (middle, outer) if within else (inner, middle)
         return outer
 
@@ -196,10 +210,10 @@ class _Tests:
         """One end of the interval. It agrees with the test of the question's own null."""
         (low, high), centre = self.fit.limits(target), self.estimate(target)[0]
         limit, null = (low, high)[side > 0], self.question.null
-        reach = abs(self._observed(target, limit)) if math.isfinite(limit) else math.inf
+        reach = abs(self.observed(target, limit)) if math.isfinite(limit) else math.inf
         known = {0.0: self._at_the_fit[target] if self._at_the_fit[target] > 1 else 1.0}
         if target.versus is not None and side * (null - centre) > 0 and low < null < high:
-            known[abs(self._observed(target, null))] = self._critical(
+            known[abs(self.observed(target, null))] = self._critical(
                 self._all_replays(target, null)
             )
 
@@ -260,8 +274,8 @@ class _Replayed(Answer):
         (row,) = self.rows
         if (found := row.found(self.target)) is None:
             return None
-        critical = np.abs(self._bounds - found.estimate) / found.error
-        # A bound that stopped at the end of the range tells only that its critical value is larger.
-        stopped = np.equal(self._bounds[:, 0], row.fit.limits(self.target))[:, None]
-        critical = np.where(stopped, np.maximum(critical, critical[::-1]), critical)
+        critical = np.abs([row.observed(self.target, bound) for bound in self._bounds[:, 0]])
+        # A bound at the end of the range tells only that its critical value is larger.
+        stopped = np.equal(self._bounds[:, 0], row.fit.limits(self.target))
+        critical = np.where(stopped, np.fmax(critical, critical[::-1]), critical)
         return ratio_interval(row.fit.periods, *self.target, found, critical, odds)
