@@ -66,6 +66,12 @@ class Replay(Rerunning):
         )
 
 
+def _bias(errors: Vector) -> float:
+    """Their mean, or 0 where that is within the replays' own noise."""
+    clear = len(errors) > 1 and abs(errors.mean()) > 2 * errors.std() / math.sqrt(len(errors))
+    return float(errors.mean()) if clear else 0.0
+
+
 class _Tests:
     """The tests of one experiment."""
 
@@ -76,6 +82,7 @@ class _Tests:
         self.targets, self.ends = targets, ends
         self._found: dict[Target, Comparison | None] = {}
         self._observed: dict[Target, Callable[[float], Vector]] = {}
+        self._fitted: dict[Target, tuple[float, float]] = {}
         self._replayed: dict[tuple[Target, float], Vector] = {}
 
     def _within(self, target: Target) -> bool:
@@ -178,19 +185,35 @@ class _Tests:
         place = int(self.question.alpha * self._ranks(replayed) + 1e-9)
         return math.inf if not place else sizes[-place] + TIE if place <= len(sizes) else 0.0
 
-    @cached_property
-    def _at_the_fit(self) -> dict[Target, float]:
-        """Every target's critical value at the fitted means, from replays that they share."""
-        critical: dict[Target, float] = {}
-        for within in {self._within(target) for target in self.targets}:
-            targets = [target for target in self.targets if self._within(target) == within]
+    def _at_the_fit(self, target: Target) -> tuple[float, float]:
+        """Its critical value and its estimate's bias at the fitted means.
+
+        One set of replays serves all the targets that have the same periods.
+        """
+        if target not in self._fitted:
+            within = self._within(target)
+            targets = [other for other in self.targets if self._within(other) == within]
             means = self.fit.means(drifts=within)
-            chunks = [
-                [self._statistic(chunk, target)(float(target.of(means))) for target in targets]
-                for chunk in self._rerun(means, targets[0], range(self.method.replays))
-            ]
-            critical |= dict(zip(targets, map(self._critical, np.hstack(chunks)), strict=True))
-        return critical
+
+            def measured(chunk: Periods, target: Target) -> tuple[Vector, Vector]:
+                truth = float(target.of(means))
+                statistic = self._statistic(chunk, target)(truth)
+                if not within:
+                    return statistic, np.zeros_like(statistic)
+                return statistic, matched_means(chunk, target.arms)[1] @ (1, -1) - truth
+
+            chunks = self._rerun(means, targets[0], range(self.method.replays))
+            found = np.concatenate([[measured(c, t) for t in targets] for c in chunks], axis=-1)
+            for each, (statistic, errors) in zip(targets, found, strict=True):
+                self._fitted[each] = self._critical(statistic), _bias(errors[~np.isnan(errors)])
+        return self._fitted[target]
+
+    def corrected(self, target: Target) -> float:
+        """The estimate, less the bias that a concurrent one shows in replays."""
+        estimate = self.estimate(target)[0]
+        if not self._within(target):
+            return estimate
+        return float(np.clip(estimate - self._at_the_fit(target)[1], *self.fit.limits(target)))
 
     def _null_at(self, target: Target, side: int, size: float) -> float:
         """The null, on one side of the estimate, under which the statistic has this size."""
@@ -211,14 +234,16 @@ class _Tests:
         (low, high), centre = self.fit.limits(target), self.estimate(target)[0]
         limit, null = (low, high)[side > 0], self.question.null
         reach = abs(self.observed(target, limit)) if math.isfinite(limit) else math.inf
-        known = {0.0: self._at_the_fit[target] if self._at_the_fit[target] > 1 else 1.0}
+        known = {0.0: max(self._at_the_fit(target)[0], 1.0)}
         if target.versus is not None and side * (null - centre) > 0 and low < null < high:
             known[abs(self.observed(target, null))] = self._critical(
                 self._all_replays(target, null)
             )
 
         def critical(size: float) -> float:
-            return self._critical(self._all_replays(target, self._null_at(target, side, size)))
+            value = self._null_at(target, side, size)
+            possible = math.isfinite(self.observed(target, value))
+            return self._critical(self._all_replays(target, value)) if possible else 0.0
 
         size = edge(critical, known, reach if reach >= 0 else math.inf)
         return limit if size >= reach or math.isinf(size) else self._null_at(target, side, size)
@@ -228,10 +253,16 @@ class _Replayed(Answer):
     def __init__(self, rows: list[_Tests], target: Target, question: Question) -> None:
         self.rows, self.target, self.question = rows, target, question
         estimate, self.error = np.array([row.estimate(target) for row in rows]).T
-        self.estimate = estimate if rows[0].method.concurrent else None
         self.defined = (self.error > 0) & ~np.isnan(estimate)
         self.why_undefined = NO_OVERLAP if np.isnan(estimate).any() else _NO_SD
         self._decided: dict[tuple[bytes, str], Flags] = {}
+
+    @cached_property
+    def estimate(self) -> Vector | None:  # type: ignore[override]
+        if not self.rows[0].method.concurrent:
+            return None
+        rows = zip(self.rows, self.defined, strict=True)
+        return np.array([row.corrected(self.target) if ok else np.nan for row, ok in rows])
 
     def _p_values(self, null: Vector | float, question: Question, decide: bool) -> Vector:
         nulls, values = np.broadcast_to(null, len(self.rows)), np.full(len(self.rows), np.nan)

@@ -49,6 +49,14 @@ class _Mixture:
     def log_value(self, mean: Vector) -> Vector:
         raise NotImplementedError
 
+    @property
+    def least(self) -> Vector:
+        """The least that its log can be."""
+        return _least(
+            self.log_value,
+            *np.clip([self.mean - self.slack, self.mean + self.slack], *self.support),
+        )
+
     def reach(self, level: Any) -> Vector:
         """How far from the sample mean its log can stay under `level`."""
         raise NotImplementedError
@@ -100,7 +108,7 @@ class _BetaBinomial(_Mixture):
         return (self.n + self.rho) / np.maximum(self.n, 1) ** 2
 
     def reach(self, level: Any) -> Vector:
-        return np.ones_like(self.n)
+        return np.abs(self._edges(np.max(level)) - self.mean).max(axis=0)
 
     def _log_value(self, n: Vector, successes: Vector, mean: Vector) -> Vector:
         from scipy.special import betaln
@@ -116,9 +124,12 @@ class _BetaBinomial(_Mixture):
 
     @cached_property
     def bounds(self) -> Vector:
+        return self._edges(-np.log(self.alpha))
+
+    def _edges(self, level: float) -> Vector:
         # Replications repeat the same few counts, and each costs a hundred beta functions.
         counts, place = np.unique(self.n + 1j * np.rint(self.n * self.mean), return_inverse=True)
-        n, successes, level = counts.real, counts.imag, -np.log(self.alpha)
+        n, successes = counts.real, counts.imag
         ends = np.array(self.support)[:, None]
         mean = successes / np.maximum(n, 1)
         return _bisect(lambda p: self._log_value(n, successes, p) < level, mean, ends)[
@@ -167,14 +178,22 @@ class _Product:
 
     @cached_property
     def bounds(self) -> Vector:
+        """Counts of successes repeat among replications and arms, so each pair is done once."""
+        both = self.arm, self.versus
+        columns = np.array([(each.n, each.mean, each.spread) for each in both]).reshape(6, -1)
+        distinct, place = np.unique(columns, axis=1, return_inverse=True)
+        kind, rho = type(self.arm), self.arm.rho
+        once = _Product(*(kind(n, m, s, rho, self.alpha) for n, m, s in distinct.reshape(2, 3, -1)))
+        return once._edges()[:, place.reshape(self.n.shape)]
+
+    def _edges(self) -> Vector:
         """By false position on the root of the log value, which is nearly straight."""
         arm, versus, level = self.arm, self.versus, -np.log(self.alpha)
         sides = np.multiply.outer([-1.0, 1.0], np.ones_like(self.mean))
         floor = self.log_value(self.mean)
         with np.errstate(divide="ignore", invalid="ignore"):
             # Neither arm can stray further than it does with the other at its best.
-            reach = arm.reach(level - versus.log_value(versus.mean))
-            reach = reach + versus.reach(level - arm.log_value(arm.mean))
+            reach = arm.reach(level - versus.least) + versus.reach(level - arm.least)
         low, high = limits(arm.support, contrast=True)
         far = np.clip(self.mean + sides * reach, low, high)
 
