@@ -139,14 +139,11 @@ def test_the_page_and_matplotlib_draw_the_same(page, run):
             for name, points in lines(axes).items():
                 np.testing.assert_allclose(shown[name], points, rtol=2e-5, atol=1e-12)
     page.locator("#chart-metrics").get_by_label("Show").select_option("Power minus the baseline's")
-    (shown,), (axes,) = (
-        traces(page, "metrics"),
-        rf.plot_metric(run, "power", paired=True, horizon=100).axes,
-    )
-    assert len(shown) == 2
-    assert {k: v.tolist() for k, v in shown.items()} == {
-        k: v.tolist() for k, v in lines(axes).items()
-    }
+    panels = rf.plot_metric(run, "power", paired=True, horizon=100).axes
+    for shown, axes in zip(traces(page, "metrics"), panels, strict=True):
+        assert list(shown) == list(lines(axes)) == ["greedy, water filling", "UCB1, water filling"]
+        for name, points in lines(axes).items():
+            np.testing.assert_array_equal(shown[name], points)
 
 
 def test_every_choice_of_plot_can_be_drawn(page):

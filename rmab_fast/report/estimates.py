@@ -81,6 +81,11 @@ class Estimates:
     def metrics(self, method: str | None = None) -> list[str]:
         return list(dict.fromkeys(key[1] for key in self.keys if method in (None, key[0])))
 
+    def defined_metrics(self) -> list[str]:
+        """Those that have a finite value in some cell."""
+        finite = np.isfinite(self._numbers["estimate"])
+        return list(dict.fromkeys(key[1] for key, rows in self._rows.items() if finite[rows].any()))
+
     def by_method(self, metric: str) -> dict[str | None, list[Key]]:
         """Each method's keys for a metric: only the contrasts', if every method has some."""
         keys = [key for key in self.keys if key[1] == metric]

@@ -73,11 +73,13 @@ def _estimates(results: Results, table: Estimates) -> Iterator[dict[str, Any]]:
 
 def _metric_plots(results: Results) -> dict[str, Any]:
     """Any set of panels can be drawn in any of the layouts. The first of each is the default."""
-    known = results.summary.metrics()
+    known = results.summary.defined_metrics()
     tests = [metric for metric in TESTS if metric in known]
     choices = [metric_panels(results, tests)] if len(tests) > 1 else []
     choices += [metric_panels(results, [metric]) for metric in known]
-    choices += [metric_panels(results, [m], paired=True) for m in results.comparisons.metrics()]
+    choices += [
+        metric_panels(results, [m], paired=True) for m in results.comparisons.defined_metrics()
+    ]
     against = [default_parameter(results.labels), None, *numeric_parameters(results.labels)]
     layouts = [metric_layout(results, x) for x in dict.fromkeys(against)]
     return {"layouts": layouts, "choices": choices}
