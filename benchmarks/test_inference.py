@@ -17,7 +17,7 @@ BERNOULLI = rf.Bernoulli([0.9, 0.7, 0.5, 0.3, 0.1])
 def test_replay(measure, report, arms, policy):
     design = rf.Design(policy, rf.WaterFilling(), horizon=500)
     result = rf.simulate(arms, design, replications=4, seed=1)
-    question = rf.Analysis().question(arms)
+    question = rf.Analysis(contrasts=(1, 0)).question(arms)
     (contrast,) = question.contrasts
 
     def answer():
@@ -31,7 +31,28 @@ def test_replay(measure, report, arms, policy):
     test = measure(lambda: answer().p_value(contrast.of(result.truth())))
     report(f"replay test, {job}", test, {"its simulations": seconds(simulations, 5)}, 1 / 1.5)
     interval = seconds(lambda: answer().interval(), 2)
-    report(f"replay interval, {job}", interval, {"30 tests": 30 * test}, 1)
+    report(f"replay interval, {job}", interval, {"10 tests": 10 * test}, 1)
+
+
+def test_replay_of_many_arms(measure, report):
+    """Bisection would take 28 sets of replays for each of the 23 targets."""
+    floor, arms = rf.Allocation(floor=0.04), rf.Gaussian(np.linspace(0, 0.1, 12))
+    design = rf.Design(
+        rf.Thompson(sd=1), horizon=500, batches=rf.Batches(size=50), allocation=floor
+    )
+    log = rf.simulate(arms, design, replications=1, seed=1).log(0)
+    test = seconds(lambda: rf.simulate(arms, design, replications=rf.Replay().replays, seed=1))
+    time = measure(lambda: rf.analyze(log, design), 1)
+    report("analyze by replay, 12 arms, 500 rows", time, {"bisection's replays": 28 * 23 * test}, 5)
+
+
+def test_many_arms(measure, report):
+    def analysis(arms):
+        log = rf.Log(np.arange(4 * arms) % arms, np.random.default_rng(0).random(4 * arms) < 0.1)
+        return lambda: rf.analyze(log)
+
+    baseline = {"12 analyses of 1,000 arms": 12 * seconds(analysis(1000))}
+    report("analyze, 10,000 arms", measure(analysis(10_000), 3), baseline, 1)
 
 
 def numpy_aw_aipw(arm, reward, e, a=0.7):
@@ -73,7 +94,7 @@ def test_aw_aipw(measure, report, rounds):
     [("csv", csv.write_csv, csv.read_csv), ("parquet", parquet.write_table, parquet.read_table)],
     ids=["csv", "parquet"],
 )
-def test_sequence(measure, report, tmp_path, suffix, write, read):
+def test_large_log(measure, report, tmp_path, suffix, write, read):
     rows, rng, path = 10**7, np.random.default_rng(1), tmp_path / f"log.{suffix}"
     arm = pa.array(["control", "small", "medium", "large"]).take(rng.integers(4, size=rows))
     write(
@@ -86,7 +107,9 @@ def test_sequence(measure, report, tmp_path, suffix, write, read):
     path.unlink()
 
 
-@pytest.mark.parametrize("method", ["welch", "sequence", "aw_aipw", "batched_ols", "bootstrap"])
+@pytest.mark.parametrize(
+    "method", ["welch", "concurrent", "sequence", "aw_aipw", "batched_ols", "bootstrap"]
+)
 def test_summary(measure, report, method):
     """What judging a method costs, beside the simulations that it cannot do without."""
     options = {"batches": rf.Batches(size=100), "allocation": rf.Allocation(floor=0.1)}
@@ -94,5 +117,5 @@ def test_summary(measure, report, method):
     count, replays = (20, rf.Bootstrap().replays) if method == "bootstrap" else (10_000, 1)
     result = rf.simulate(GAUSSIAN, design, replications=count, seed=1)
     bare = seconds(lambda: rf.simulate(GAUSSIAN, design, replications=count * replays, seed=1))
-    time = measure(lambda: result.summary(method))
+    time = measure(lambda: result.summary(method, contrasts=(1, 0)))
     report(f"summary by {method}, {count:,} batched runs, T = 500", time, {"simulating": bare})

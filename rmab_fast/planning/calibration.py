@@ -94,9 +94,8 @@ class Calibration:
 
     @cached_property
     def drift(self) -> Rates | None:
-        """The rates under a drifting baseline; None if that leaves no null, as under `MeanStop`."""
-        worst = max(self.nulls, key=lambda rates: rates.type1_error or (0.0, 0.0)).arms
-        arms = drifting(worst, self.design)
+        """The first null's rates with a drifting baseline; None if it is then no longer a null."""
+        arms = drifting(self._scenarios[0], self.design)
         null = self._criterion.is_null(planned_means(arms, self.design.horizon))
         return self.check(arms) if null else None
 

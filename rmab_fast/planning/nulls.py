@@ -57,4 +57,4 @@ def drifting(null: Arms, design: Design) -> Arms:
     low, high = null.support
     sd = null.sds[0] if null.sds[0] < math.inf else 1.0
     rise = min(sd, max(means) - low, (high - max(means)) / 2)
-    return null.replace(drift=Trend(tuple(mean + rise for mean in null.means)))
+    return null.replace(drift=Trend(tuple(float(f"{mean + rise:.14g}") for mean in null.means)))
