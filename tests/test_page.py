@@ -11,7 +11,9 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import rmab_fast as rf
+from rmab_fast.inference import metrics
 from rmab_fast.inference.glossary import METRICS
+from rmab_fast.inference.tally import Key, Measure, mean
 from rmab_fast.report import page as page_module
 from rmab_fast.tabular import Estimate
 
@@ -256,6 +258,19 @@ def test_a_users_own_parts_are_explained_without_their_code(visit, python, rmab,
     page = visit(tmp_path / "own" / "report.html")
     expect(page.locator("#chart-metrics")).to_contain_text("cautiousMy own test.")
     expect(page.locator("#overview")).to_contain_text("hopefulMy own <b>policy</b>.")
+
+
+def test_a_metric_that_the_report_has_never_heard_of_appears(visit, tmp_path, monkeypatch):
+    def with_another(data):
+        yield from metrics.design_measures(data)
+        yield Measure([Key(None, "fewest_pulls")], mean, 1.0 * data.pulls.min(axis=1)[None, None])
+
+    monkeypatch.setattr("rmab_fast.inference.summary.design_measures", with_another)
+    study = rf.Study(arms=rf.Gaussian([1, 0]), policy="round_robin", horizon=15, replications=9)
+    page = visit(rf.write_report(rf.sweep(study, tmp_path)))
+    page.locator("#chart-metrics").get_by_label("Show").select_option("Fewest pulls")
+    assert drawn(page).locator("#chart-metrics .plot").evaluate("plot => plot.data[0].x") == [7]
+    expect(page.locator("#overview thead")).to_contain_text("fewest pulls")
 
 
 def test_a_run_of_format_1_has_a_page(visit, tmp_path):

@@ -186,11 +186,13 @@ class Run(Tabular):
         return overview_tables(Selection(self, **where), metrics)
 
     def _preview(self) -> list[Table]:
-        counts = zip(
-            *self.parameters.select(["cell", "replications"]).to_pydict().values(), strict=True
-        )
-        first = [cell for cell, count in counts if count][:MOST_ROWS]
-        return self.tables(cell=first) if first else []
+        from rmab_fast.report.overview import overview_tables
+        from rmab_fast.report.selection import Selection
+
+        if not any(self.parameters["replications"].to_pylist()):
+            return []
+        cells = Selection(self)
+        return overview_tables(cells.keeping(cells.places[:MOST_ROWS]), ())
 
     def _heading(self) -> str:
         cut = len(self.parameters) > MOST_ROWS
