@@ -4,6 +4,8 @@ import logging
 
 import numpy as np
 import pytest
+from hypothesis import assume, given, settings
+from hypothesis import strategies as st
 
 import rmab_fast as rf
 from rmab_fast.inference import replay
@@ -123,3 +125,29 @@ def test_a_long_job_says_so_before_it_starts(monkeypatch, caplog):
     with caplog.at_level(logging.WARNING), pytest.raises(KeyboardInterrupt):
         rf.analyze(log, FLOORED, methods=rf.Replay(10**7))
     assert "replay will take about" in caplog.text
+
+
+VALUES = {"binary": [0, 1], "rare": [0] * 9 + [37.5], "any": [-2.5, 0.1, 1, 4], "alike": [3]}
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from(list(VALUES)),
+    st.integers(1, 4),
+    st.integers(1, 60),
+    st.sampled_from([None, 1, 7]),
+    st.booleans(),
+    st.integers(0, 999),
+)
+def test_any_small_log_gets_ordered_intervals_or_reasons(values, arms, rows, batch, replayed, seed):
+    rng = np.random.default_rng(seed)
+    x = np.where(rng.random(rows) < 0.1 * (seed % 2), np.nan, rng.choice(VALUES[values], rows))
+    arm, design = rng.integers(arms, size=rows), None
+    assume(not np.isnan(x).all())
+    if replayed and 2 <= arms <= rows:
+        arm[:arms], design = range(arms), rf.Design(rf.EpsilonGreedy(0.9), horizon=rows)
+    log = rf.Log(arm, x, names=list("abcd")[:arms], batch=batch and np.arange(rows) // batch)
+    findings = rf.analyze(log, design, arm_null=0.5)
+    assert str(findings)
+    for row in findings.table.to_pylist():
+        assert row["refused"] or (row["lower"] <= row["upper"] and 0 <= row["p_value"] <= 1)
