@@ -93,6 +93,13 @@ def test_arms_that_never_ran_together_are_not_compared():
     assert contrasts(findings)["naive"]["p_value"] < 1e-6
 
 
+def test_a_step_at_a_handover_between_arms_is_no_effect():
+    arm = np.r_[[0, 1] * 3, [0] * 5050, [1] * 4944]
+    x = np.random.default_rng(1).normal(3.0 * (np.arange(10_000) >= 5056))
+    row = contrasts(rf.analyze(rf.Log(arm, x)))["concurrent"]
+    assert row["lower"] < 0 < row["upper"]
+
+
 def test_rows_that_are_sorted_by_outcome_are_a_table_of_totals():
     rows = rf.Log(np.repeat([0, 1], [510, 490]), np.repeat([1, 0, 1, 0], [60, 450, 100, 390]))
     totals = rf.Log([0, 1], [60 / 510, 100 / 490], count=[510, 490])

@@ -104,6 +104,27 @@ class Fit:
         level, p_value = Baseline.of(self.periods, self.spread)
         return level if p_value < _DRIFT_LEVEL else None
 
+    def hidden_drift(self, target: Target) -> float:
+        """The variance that the baseline's moves within periods may add to a concurrent estimate.
+
+        Replays move it only between periods. Where one arm was pulled earlier in a window than the
+        other, the move across the neighbouring windows counts in proportion to that lead.
+        """
+        assert self.data.design
+        batched = self.data.design.batches or self.counted
+        if self._baseline is None or batched or self._log.batch is not None:
+            return 0.0
+        ends, arm = np.array(ends_of(self.data)), self._log.arm
+        period = np.searchsorted(ends, np.arange(len(arm)), side="right")
+        place = (ends[period] - np.arange(len(arm))) / np.diff(ends, prepend=0)[period]
+        (n0, early0), (n1, early1) = (
+            [np.bincount(period, (arm == k) * x, len(self._baseline)) for x in (1.0, place)]
+            for k in target.arms
+        )
+        total, level = np.maximum(n0 + n1, 1), np.pad(self._baseline, 1, "edge")
+        shifts = (n1 * early0 - n0 * early1) / total * (level[2:] - level[:-2])
+        return float((shifts**2).sum() / max((n0 * n1 / total).sum(), 1e-9) ** 2)
+
     @cached_property
     def _levelled(self) -> Sample:
         """The sample, less the baseline's moves."""

@@ -81,7 +81,7 @@ class _Tests:
         self.method, self.fit, self.question = method, fit, question
         self.targets, self.ends = targets, ends
         self._found: dict[Target, Comparison | None] = {}
-        self._observed: dict[Target, Callable[[float], Vector]] = {}
+        self._observed: dict[Target, tuple[Callable[[float], Vector], float]] = {}
         self._fitted: dict[Target, tuple[float, float]] = {}
         self._replayed: dict[tuple[Target, float], Vector] = {}
 
@@ -134,8 +134,11 @@ class _Tests:
 
     def observed(self, target: Target, null: float) -> float:
         if target not in self._observed:
-            self._observed[target] = self._statistic(self.fit.periods, target)
-        return self._observed[target](null)[0]
+            statistic, error = self._statistic(self.fit.periods, target), self.estimate(target)[1]
+            hidden = self.fit.hidden_drift(target) if self._within(target) else 0.0
+            self._observed[target] = statistic, math.sqrt(1 + hidden / error**2)
+        statistic, widening = self._observed[target]
+        return statistic(null)[0] / widening
 
     def _rerun(self, means: Vector, target: Target, replays: range) -> Iterator[Periods]:
         fit, within = self.fit, self._within(target)
@@ -219,7 +222,8 @@ class _Tests:
         """The null, on one side of the estimate, under which the statistic has this size."""
         (centre, error), limit = self.estimate(target), self.fit.limits(target)[side > 0]
         if self._studentised(target) or not self.fit.model.is_family:
-            return float(np.clip(centre + side * size * error, *self.fit.limits(target)))
+            slope = abs(self.observed(target, centre + error))  # the statistic is a straight line
+            return float(np.clip(centre + side * size * error / slope, *self.fit.limits(target)))
         inner, outer = centre, limit if math.isfinite(limit) else centre + side * error
         while outer != limit and abs(self.observed(target, outer)) < size:
             outer += outer - centre

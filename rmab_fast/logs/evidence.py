@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from rmab_fast.errors import InputError
 from rmab_fast.inference.logged import Logged
-from rmab_fast.inference.periods import design_ends, period_ends
+from rmab_fast.inference.periods import design_ends, period_ends, window_length
 from rmab_fast.logs.design_check import check_log, rounds_of, with_logged_looks
 from rmab_fast.logs.setting import Setting, check_rewards
 from rmab_fast.model.arms import Family
@@ -90,16 +90,22 @@ def _periods(log: Log, batch: Numbers | None, design: Design | None, notes: list
                 "period. If the split changed during the experiment, give a time or batch column."
             )
             return np.zeros(len(log), int)
-        changes = log.arm[1:] != log.arm[:-1]
-        runs = np.count_nonzero(changes) + 1
-        if 1 < runs <= min(log.arms, len(log) // 2) and runs == np.count_nonzero(
-            np.bincount(log.arm)
-        ):
+        switches = np.flatnonzero(log.arm[1:] != log.arm[:-1]) + 1
+        runs = len(switches) + 1
+        few = 1 < runs <= min(log.arms, len(log) // 2)
+        if few and runs == np.count_nonzero(np.bincount(log.arm)):
             notes.append(
                 "The rows are grouped by arm, so nothing shows that the arms ran at the same time. "
                 "If they did, give a time or batch column, or see which assumption fits."
             )
-            return np.r_[0, changes.cumsum()]
+            return _in_rounds((*switches.tolist(), len(log)))
+        if batch is None:
+            # Where one arm's long run gives way to another's, the two did not run together.
+            long = np.diff(switches, prepend=0, append=len(log)) >= window_length(
+                len(log), log.arms
+            )
+            handovers = switches[long[:-1] & long[1:]].tolist()
+            return _in_rounds(tuple(sorted({*period_ends(len(log), log.arms), *handovers})))
     if batch is None:
         ends = (
             design_ends(design, log.arms, len(log)) if design else period_ends(len(log), log.arms)
