@@ -1,5 +1,6 @@
 """Run batches on this machine's threads or on a Dask cluster, and give their parts in order."""
 
+import itertools
 import threading
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -20,9 +21,13 @@ _RECOUNT_SECONDS = 2.0
 
 
 class Runner:
-    """Somewhere that runs batches. `sharing` is how many run at once in this process."""
+    """Somewhere that runs batches.
 
-    sharing = 1
+    `sharing` is how many run at once in this process, and `lead` how many for each worker may be
+    ahead of the one that is collected next.
+    """
+
+    sharing, lead = 1, 2
 
     def workers(self) -> int:
         raise NotImplementedError
@@ -48,7 +53,7 @@ class Runner:
         done = 0.0
         try:
             while True:
-                room = 2 * self.workers() + 2
+                room = self.lead * self.workers() + 2
                 while len(ahead) < room and (batch := next(batches, None)):
                     ahead.append((sum(task.work for task in batch), self.submit(batch)))
                 if not ahead:
@@ -102,8 +107,12 @@ class Threads(Runner):
 class Cluster(Runner):
     """Workers send their parts back, so they need no disk. Dask reruns what a lost one held."""
 
+    # Dask deals out batches before it knows their lengths, so a short queue leaves a worker idle.
+    lead = 6
+
     def __init__(self, client: Any) -> None:
         self._client, self._threads, self._counted = client, 0, 0.0
+        self._priorities = itertools.count(0, -1)
 
     def workers(self) -> int:
         # Asking is a round trip to the scheduler, so it is not done for every batch.
@@ -124,7 +133,9 @@ class Cluster(Runner):
             return run(tasks)
 
         pickled = cloudpickle.dumps((run_batch, batch))
-        return self._client.submit(unpack_and_run, pickled, key=f"rmab-{uuid4().hex}")
+        # Batches are collected in order, so the earliest should run first.
+        key, priority = f"rmab-{uuid4().hex}", next(self._priorities)
+        return self._client.submit(unpack_and_run, pickled, key=key, priority=priority)
 
     def waited(self, future: Any) -> bool:
         with suppress(TimeoutError, CancelledError):
