@@ -1,1 +1,1 @@
-"""The round loop, the kernels made from it, and the code that runs them."""
+"""The kernel of each policy × randomizer, and the code that runs it. It names no part."""

@@ -1,34 +1,114 @@
-"""Stages for a policy that does not see each true outcome at once."""
+"""Outcomes that arrive late, never, or changed; and parts that keep a state from them."""
+
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from rmab_fast.model.policies.base import policy_view
-from rmab_fast.native.state import Block, arms_of, run_stage, stage, view
+from rmab_fast.engine.binding import Binding
+from rmab_fast.engine.group import (
+    ARRIVED,
+    ORIGIN,
+    PULLS,
+    SEEN,
+    Group,
+    pulled_traits_of,
+    rows_of,
+    run_stage,
+    stage,
+    view,
+)
+from rmab_fast.engine.probabilities import unrolled_stage
+from rmab_fast.engine.pulling import add_outcome, gather, scatter
+from rmab_fast.engine.scoring import nothing
+from rmab_fast.native.compiler import lanes
+from rmab_fast.native.routine import Routine, inline
+from rmab_fast.random.streams import NOISES, OUTCOME, pull_words
 
-_pending_arm, _pending_reward = view("pending_arm"), view("pending_reward")
+_pending = view("pending")
 
 
-@stage
-def hold_back(block: Block, lo: int, hi: int, t: int) -> None:
+@inline
+def _add_arrived(group: Group) -> None:
+    """A reward of NaN is an outcome that has not arrived."""
+    for lane in lanes(group.racing):
+        if not np.isnan(group.reward[lane]):
+            add_outcome(group, lane, group.reward[lane])
+
+
+@inline
+def _hold_back(group: Group, t: int) -> None:
     """Trade this round's outcome for the one from `delay` rounds ago."""
-    arm, reward = _pending_arm(block)[t % block.delay], _pending_reward(block)[t % block.delay]
-    for lane in range(lo, hi):
-        slot = np.uint64(block.slot[lane])
-        arm[slot], block.pick[lane] = block.pick[lane], arm[slot]
-        reward[slot], block.reward[lane] = block.reward[lane], reward[slot]
+    held, picks = _pending(group)[t % group.delay], group.streams.arm
+    for lane in range(np.uint64(group.racing)):
+        slot = np.uint64(group.slot[lane])
+        arm, reward, probability = held[slot, 0], held[slot, 1], held[slot, 2]
+        held[slot, 0], held[slot, 1] = picks[lane], group.reward[lane]
+        held[slot, 2], group.probability[lane] = group.probability[lane], probability
+        picks[lane], group.reward[lane] = (np.int64(arm), reward) if t > group.delay else (0, np.nan)
 
 
 @stage
-def observe(block: Block, lo: int, hi: int, t: int) -> None:
-    """Count an outcome as seen, and show the policy the seen statistics, not the true ones."""
-    run_stage(block.conceal, block, lo, hi, t)
-    arms, sign, low, high = arms_of(block), block.sign, block.support[0], block.support[1]
-    for lane in range(lo, hi):
-        arm, reward = arms[np.uint64(block.pick[lane])], block.reward[lane]
-        if not np.isnan(reward):  # a log's outcome that is still pending
-            arm.seen[lane] += 1
-            arm.seen_total[lane] += reward
-        seen, origin = arm.seen[lane], arm.trait.origin
-        total = min(max(arm.seen_total[lane], (low - origin) * seen), (high - origin) * seen)
-        block.n[lane], block.total[lane] = policy_view(sign, arm.trait, seen, total)
-        block.sd[lane] = arm.trait.sd
+def observe(group: Group, t: int) -> None:
+    """Count the outcome for the analysis. Then turn to the one that the design sees now."""
+    rows = rows_of(group)
+    if group.measured:  # the analysis is of a second outcome, from the same row of the data
+        run_stage(group.draw, group, group.measured)
+    _add_arrived(group)
+    for lane in range(np.uint64(group.racing)):
+        scatter(group, rows, ARRIVED, lane)
+        rows[PULLS, np.uint64(group.streams.arm[lane]), lane] += 1
+    if group.measured:
+        run_stage(group.draw, group, 0)
+    if group.delay:
+        _hold_back(group, t)
+    gather(group, SEEN)
+    if group.perturb_outcome:
+        run_stage(group.perturb_outcome, group, t)
+    _add_arrived(group)
+
+
+@cache
+def outcome_perturber(randomizer: Binding) -> Routine:
+    """Its noise belongs to an arm's n-th outcome, whichever round that arrives in."""
+    open_frame, present, arms_at = randomizer.open, randomizer.present, randomizer.arms_at
+    hook, noise = randomizer.hooks["perturb_outcome"], NOISES[randomizer.shape.noise]
+
+    @stage
+    def perturb_outcome(group: Group, t: int) -> None:
+        frame, streams, count = open_frame(group), group.streams, group.racing
+        present(frame, count)
+        for lane in lanes(count):
+            streams.pull[lane] = group.n[lane]
+        pull_words(streams, count, OUTCOME)
+        for lane in lanes(count):
+            streams.variate[lane] = noise(streams.word[lane])
+        for lane in range(np.uint64(count)):
+            if not np.isnan(group.reward[lane]):
+                origin, z = pulled_traits_of(group)[ORIGIN, lane], np.float64(streams.variate[lane])
+                reward, arms = frame.sign * (origin + group.reward[lane]), arms_at(group, frame, lane)
+                seen = hook(frame.settings, arms, streams.arm[lane], reward, z)
+                group.reward[lane] = frame.sign * seen - origin
+
+    return perturb_outcome
+
+
+@cache
+def updater(part: Binding) -> Any:
+    """The stage that shows each outcome to a part's `update`, after it has been counted."""
+    if "update" not in part.hooks:
+        return nothing
+    open_frame, present, arms_at, hook = part.open, part.present, part.arms_at, part.hooks["update"]
+    taken = hook.__code__.co_argcount
+
+    @unrolled_stage
+    def update(group: Group, t: int) -> None:
+        frame, origins = open_frame(group), pulled_traits_of(group)[ORIGIN]
+        present(frame, group.racing)
+        for lane in lanes(group.racing):
+            reward = frame.sign * (origins[lane] + group.reward[lane])
+            arms, arm = arms_at(group, frame, lane), group.streams.arm[lane]
+            if not np.isnan(reward):
+                hook(*(frame.settings, arms, arm, reward, group.probability[lane])[:taken])
+
+    return update

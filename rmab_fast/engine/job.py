@@ -1,151 +1,243 @@
-"""Turn arms and a resolved design into the settings and arrays that a block holds."""
+"""Turn arms and a resolved design into a kernel, and the settings and arrays that a group holds."""
 
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from rmab_fast.engine.allot import allot
-from rmab_fast.engine.feedback import hold_back, observe
-from rmab_fast.engine.lanes import FIRST_REVIEW, consider_stopping, sort_out
-from rmab_fast.engine.rewards import readers
-from rmab_fast.engine.scoring import inspect_scores, learner, scorer, selector
-from rmab_fast.engine.skip_by_bounds import bounds_hook
-from rmab_fast.engine.skip_by_clocks import LEADER_SDS, clocks_hook
-from rmab_fast.model.allocation import Allocation
-from rmab_fast.model.arms import Arms, RewardTable
+from rmab_fast.engine import group, opening
+from rmab_fast.engine.binding import Binding, bind, settings_of
+from rmab_fast.engine.ending import checker
+from rmab_fast.engine.feedback import observe, outcome_perturber
+from rmab_fast.engine.kernel import fused
+from rmab_fast.engine.probabilities import allocation_stages
+from rmab_fast.engine.pulling import draw_with_extras
+from rmab_fast.engine.record import record_round
+from rmab_fast.engine.rewards import move_means, readers
+from rmab_fast.engine.schedule import FIRST_REVIEW
+from rmab_fast.engine.scoring import top_arm
+from rmab_fast.engine.skipping import clocks
+from rmab_fast.engine.skipping.bounds import skipper_by_bounds
+from rmab_fast.engine.skipping.review import review, streak_cost
+from rmab_fast.model.arms import Arms, Traits
 from rmab_fast.model.choosing import LargestMean
 from rmab_fast.model.design import Design
-from rmab_fast.model.drift import move_means
-from rmab_fast.model.posterior import chance_of_best
-from rmab_fast.model.randomizers import GumbelNoise, Hooks, PrivateCounter, Randomizer, WaterFilling
-from rmab_fast.model.stopping import PosteriorStop
+from rmab_fast.model.part import Context, Part
+from rmab_fast.model.randomizers import Randomizer
+from rmab_fast.model.spec import per_arm
+from rmab_fast.native.records import pack
 from rmab_fast.native.routine import Routine
-from rmab_fast.native.state import nothing, rows_until
+from rmab_fast.random.draws import NEVER
+
+_DEFAULTS: dict[str, Part] = {"randomizer": Randomizer(), "choose": LargestMean()}
+
+
+class Layout:
+    """Where the parts of a design keep their settings and state in a group, for this many arms."""
+
+    def __init__(self, design: Design, arms: int) -> None:
+        self.design, self.arms, context = design, arms, Context(arms, design)
+        self.parts = _DEFAULTS | design.parts
+        self.bindings: dict[str, Binding] = {}
+        self.state: dict[int, Any] = {}  # the first values of the parts' rows
+        self.reported: dict[str, int] = {}
+        self.fields = {name: [0] * len(group.ROLES) for name in _PER_ROLE}
+        self.memory, traits, self._alive = 0, [], []
+        for place, role in enumerate(group.ROLES):
+            if (part := self.parts.get(role)) is None:
+                continue
+            settings, memory = settings_of(part, context), part.memory(context)
+            self.bindings[role] = bind(role, part, context, settings)
+            self._alive += [settings, packed := pack(tuple(settings.values()))]
+            first_row = group.FIRST_STATE + len(self.state)
+            firsts = packed.ctypes.data, first_row, _TRAITS + len(traits), self.memory, memory
+            for name, value in zip(_PER_ROLE, firsts, strict=True):
+                self.fields[name][place] = value
+            for row, (name, value) in enumerate(part.state.items(), first_row):
+                self.state[row] = self._each(part, name, value)
+                self.reported |= {name: row} if name in part.reports else {}
+            count, total = part.prior()
+            constants = {"prior count": count, "prior sum": design.sign * np.asarray(total)}
+            constants |= part.arm_constants(context)
+            traits += [self._each(part, name, value) for name, value in constants.items()]
+            self.memory += memory
+        self.traits = np.array(traits)
+        if design.stop and design.stop.drops_arms:
+            self.reported["dropped"] = group.DROPPED
+
+    def _each(self, part: Part, name: str, value: Any) -> tuple[float, ...]:
+        value = tuple(np.asarray(value, float).tolist()) if np.ndim(value) else float(value)
+        return per_arm(f"{type(part).__name__}.{name}", value, self.arms)
+
+    def has(self, hook: str) -> bool:
+        return any(hook in binding.hooks for binding in self.bindings.values())
+
+    @cached_property
+    def keeps_terms(self) -> bool:
+        """Whether an arm's terms change only with its own outcomes, so that they can be kept."""
+        policy, shape = self.design.policy, self.bindings["policy"].shape
+        moving = shape.state or shape.shifted or "pulls" in policy.mentions("terms")
+        return bool(policy.hook("terms")) and not moving
+
+
+_PER_ROLE = ("settings", "first_row", "first_trait", "memory_start", "memory_size")
+_TRAITS = len(Traits._fields)
+layout_of = lru_cache(maxsize=64)(Layout)
 
 
 class Job(NamedTuple):
-    """What all the blocks of a run share."""
+    """What all the groups of a run share."""
 
-    select: Routine
-    routines: dict[str, Routine]
-    settings: dict[str, Any]
+    layout: Layout
+    play: Routine
+    stages: dict[str, Routine]
+    fields: dict[str, Any]
     traits: np.ndarray
     inputs: dict[str, np.ndarray]
-    counts_privately: bool
-    drops_arms: bool
-    cheap_rounds: bool  # none integrates, or runs a user's code
+    by_probability: bool
+    cheap_rounds: bool  # no round integrates, or runs a user's code
 
 
-def _four(values: tuple[float, ...]) -> tuple[float, ...]:
-    return (*values, 0, 0, 0, 0)[:4]
+def _skipping(arms: Arms, layout: Layout) -> dict[str, Routine]:
+    """The routines for skipping ahead, or none if the job cannot."""
+    design, policy, randomizer = layout.design, *map(layout.bindings.get, group.ROLES[:2])
+    assert policy
+    assert randomizer
+    varied = design.stop or arms.drift or set(randomizer.hooks) - {"score"} or layout.state
+    if varied or not layout.keeps_terms or layout.has("update") or design.horizon <= FIRST_REVIEW:
+        return {}
+    if "var" in policy.shape.mentions:
+        return {}
+    if policy.law and policy.law.tails and design.policy.steadies:
+        skip = clocks.skipper_by_clocks(policy, clocks.LEADER_SDS)
+    elif design.policy.bonus and not policy.law:
+        skip = skipper_by_bounds(policy)
+    else:
+        return {}
+    stages = {"skip": skip, "review": review, "read_page": readers(arms.sampler).read_page}
+    return stages | ({"randomizer_arm": top_arm(randomizer)} if randomizer.hooks else {})
 
 
-def _traits(arms: Arms, design: Design) -> tuple[np.ndarray, np.ndarray]:
-    traits, table = arms.layout()
-    for prefix, owner in (("", design.policy), ("stop_", design.stop)):
-        if owner:
-            traits[f"{prefix}sd"], traits[f"{prefix}prior_n"], total = owner.beliefs()
-            traits[f"{prefix}prior_total"] = design.sign * total
-    return traits, table
+def _opening(design: Design, arms: int, ordered: bool, asked: bool) -> tuple[dict[str, int], Any]:
+    """The opening's fields and its stage, if it needs one.
+
+    Unless the job depends on the order of the opening, its whole turns are played in rotation,
+    which gives the same results. If their probabilities are `asked` for, none are.
+    """
+    end = design.opening_rounds(arms)
+    fields = {"opening_end": end, "first_shuffle": max(end - design.delay, 0) // arms, "turns": 0}
+    if design.opening == "turns" and not asked:
+        fields["turns"] = end
+    elif design.opening == "shuffled" and not ordered:
+        fields["turns"] = end - end % arms
+    stages = {"turns": opening.take_turns, "shuffled": opening.shuffle_turns}
+    return fields, stages.get(design.opening, opening.draw_at_random) if fields["turns"] < end else None
 
 
-def _routines(arms: Arms, design: Design, hooks: Hooks, on_log: bool) -> dict[str, Routine]:
-    """The stages of a round, by their fields in the block."""
-    rule = design.policy.rule
-    keeps_terms = not rule.blind and hooks.blur is nothing  # a blur redoes them all each round
-    routines = {
-        "pull": readers(arms.sampler).pull,
-        "learn": learner(rule.terms, rule.fingerprint) if keeps_terms else nothing,
-        "inspect": inspect_scores if rule.fingerprint and not on_log else nothing,
-        "rank": (design.choose or LargestMean).rank,
-    }
-    if arms.drift:
-        routines["move_means"] = move_means
-    if design.delay:
-        routines["hold_back"] = hold_back
-    if design.delay or hooks.conceal is not nothing or on_log:
-        routines |= {"observe": observe, "conceal": hooks.conceal}
+def _carried(layout: Layout, stages: dict[str, Routine], keeps_terms: bool) -> dict[int, Any]:
+    """The rows that belong to a replication, with their first values."""
+    design, rows = layout.design, list(range(group.TERMS if "observe" in stages else 3))
+    rows += [group.TERMS, group.TERMS + 1] * keeps_terms + [group.REVIEWED] * ("skip" in stages)
+    rows += [group.PROBABILITY, group.DROPPED] * bool(design.stop)
+    carried: dict[int, Any] = dict.fromkeys(rows, 0.0) | layout.state
+    if any("control" in binding.shape.mentions for binding in layout.bindings.values()):
+        carried[group.CONTROL] = np.arange(layout.arms) == 0
+    return carried
+
+
+def build_job(
+    arms: Arms,
+    design: Design,
+    checkpoints: np.ndarray,
+    *,
+    traces: bool = False,
+    latent: bool = False,
+    skip: bool = True,
+    on_log: bool = False,
+    inputs: dict[str, np.ndarray] | None = None,
+) -> Job:
+    """The job that plays until the last checkpoint.
+
+    `latent` records the coins and scores behind each pick, and `skip` allows skipping ahead.
+    `on_log` asks for probabilities wherever the design has them.
+    """
+    count, inputs = len(arms), dict(inputs or {})
+    layout, policy = layout_of(design, count), design.policy
+    bindings, randomizer = layout.bindings, design.randomizer or Randomizer()
+    by_probability = design.uses_probabilities or (on_log and not design.why_no_probabilities())
+    keeps_terms = layout.keeps_terms and not by_probability
+    updates = layout.has("update")
+    asked = by_probability and (traces or updates)
+
+    stages = {"draw": readers(arms.sampler).draw, "choose": top_arm(bindings["choose"])}
+    if design.delay or arms.may_be_missing or layout.has("perturb_outcome"):
+        stages["observe"] = observe
+    elif skip and not (by_probability or latent or "edits" in inputs or arms.may_run_out):
+        stages |= _skipping(arms, layout)
+    if layout.has("perturb_outcome"):
+        stages["perturb_outcome"] = outcome_perturber(bindings["randomizer"])
     if design.stop:
-        routines |= {"consider": consider_stopping, "check": design.stop.check}
-    return routines
+        stages["check"] = checker(bindings["stop"])
+    if design.allocation:
+        stages |= allocation_stages(bindings["allocation"])
+    if (by_probability and updates) or inputs.keys() & {"levels", "edits"}:
+        stages["extras"] = draw_with_extras
+    if traces:
+        stages["record"] = record_round
+    if arms.drift:
+        stages["move_means"], inputs["drift"] = move_means, arms.drift.pieces(arms.means, design.horizon)
 
-
-def _skipping(arms: Arms, design: Design) -> dict[str, Routine]:
-    """The routines for streaks, or none if the job cannot have them."""
-    rule, noisy = design.policy.rule, design.randomizer and design.randomizer.adds_noise
-    varied = design.delay or design.allots or design.stop or noisy or arms.drift
-    # A RewardTable that runs out gives NaN, which the skip hooks cannot rank.
-    if varied or isinstance(arms, RewardTable) or design.horizon <= FIRST_REVIEW:
-        return {}
-    if not (rule.bonus or rule.tails):
-        return {}
-    hook = bounds_hook(rule) if rule.bonus else clocks_hook(rule)
-    return {"skip": hook, "sort_out": sort_out, "read_page": readers(arms.sampler).read_page}
-
-
-def _settings(arms: Arms, design: Design, randomizer: Randomizer) -> dict[str, Any]:
-    count, horizon, policy, stop = len(arms), design.horizon, design.policy, design.stop
-    allocation, looks = design.allocation or Allocation(), design.looks(count)
-    warmup, share = looks[0] if looks else horizon, allocation.control_share or 0.0
-    disturbed = design.randomizer or design.allocation or (stop and stop.drops_arms)
-    return {
-        "horizon": horizon,
-        "last_round": horizon,
-        "warmup": warmup,
-        "turns": horizon if policy.rule.blind and not disturbed else warmup,  # arms take turns
+    looks, end = design.looks(count), design.opening_rounds(count)
+    inside = checkpoints[0] < end - end % count
+    ordered = traces or updates or inside or "observe" in stages or bool(arms.drift)
+    fields, first_stage = _opening(design, count, ordered, asked)
+    if first_stage:
+        stages["opening"], inputs["opening_chances"] = first_stage, np.full(count, 1 / count)
+    if not isinstance(looks, range):
+        inputs["looks"] = np.array([*looks, design.horizon])
+    undisturbed = not (design.randomizer or design.allocation or "dropped" in layout.reported)
+    in_step = design.opening in ("turns", "none") or (design.opening == "shuffled" and not end % count)
+    fields |= layout.fields | {
+        "horizon": design.horizon,
+        "first_round": 1,
+        "last_round": int(checkpoints[-1]),
+        "first_look": next(iter(looks), design.horizon) if by_probability or design.stop else NEVER,
         "batch_size": looks.step if isinstance(looks, range) else 0,
-        "delay": min(design.delay, horizon),
+        "delay": min(design.delay, design.horizon),
+        "arrived": group.ARRIVED * ("observe" in stages),
+        "seen": group.SEEN * ("observe" in stages),
         "first_ties": design.ties == "first",
-        "blind": policy.rule.blind is not None,
-        "fills": isinstance(randomizer, WaterFilling),
-        "protects_control": bool(share or (isinstance(stop, PosteriorStop) and stop.futility)),
+        "rotates": policy.rotates and undisturbed and in_step and not (asked or on_log),
         "chooses_winner": design.choose is None,
+        "checked": any(binding.checked for binding in bindings.values()),
         "sign": design.sign,
-        # With more arms, lock-step slows down more than streaks do.
-        "skip_cost": policy.skip_cost * (15 + count / 8) / (10 + count),
-        "leader_sds": LEADER_SDS,
-        "softmax": randomizer.scale if isinstance(randomizer, GumbelNoise) else 0.0,
         "shape": arms.shape,
-        "policy": _four(policy.parameters(count, horizon)),
-        "randomizer": _four(randomizer.parameters(policy, count, horizon)),
-        "stop": _four(stop.parameters(horizon) if stop else ()),
-        "choose": _four(design.choose.parameters() if design.choose else ()),
-        "allocation": (allocation.floor, allocation.floor_decay, allocation.temper, share),
-        "coin_rate": randomizer.rate,
+        "softmax": randomizer.softmax,
+        "streak_cost": streak_cost(policy.streak_cost, count),
+        "randomize_rate": randomizer.rate,
         "explore_rate": policy.explore_rate,
-        "support": policy.support,
     }
 
-
-def plan(arms: Arms, design: Design, skip: bool = True, on_log: bool = False) -> Job:
-    """`skip` allows streaks. `on_log` allows pending outcomes, and asks for probabilities."""
-    rule, randomizer = design.policy.rule, design.randomizer or Randomizer()
-    hooks, (traits, table) = randomizer.hooks(rule), _traits(arms, design)
-    routines = _routines(arms, design, hooks, on_log)
-    allots = design.allots or (on_log and design.why_no_probabilities() is None)
-    if allots and rule.density:
-        routines |= {"blur": hooks.blur, "posterior": chance_of_best(rule.density)}
-    elif allots:
-        routines |= {"blur": hooks.blur, "score_arms": scorer(rule)}
-    elif skip and not on_log:
-        routines |= _skipping(arms, design)
-
-    inputs = {"table": table}
-    if arms.drift:
-        inputs["drift"] = arms.drift.pieces(arms.means, design.horizon)
-    if design.batches and design.batches.looks:
-        inputs["looks"] = np.array([*design.looks(len(arms)), design.horizon])
-
-    integrates = allots or isinstance(design.stop, PosteriorStop)
-    last_row = "dropped" if integrates else "seen_total" if "observe" in routines else "reviewed"
-    return Job(
-        select=allot if allots else selector(rule, hooks),
-        routines=routines,
-        settings=_settings(arms, design, randomizer)
-        | {"allots": allots, "rows": rows_until(last_row)},
-        traits=traits,
-        inputs=inputs,
-        counts_privately=isinstance(randomizer, PrivateCounter),
-        drops_arms=bool(design.stop and design.stop.drops_arms),
-        cheap_rounds=not (integrates or rule.fingerprint),
+    own, inputs["table"] = arms.layout()
+    traits = np.vstack([own.view(float).reshape(count, -1).T, layout.traits])
+    pulled = _TRAITS + keeps_terms * (2 + len(bindings["policy"].shape.constants))
+    varies = (traits[:pulled] != traits[:pulled, :1]).any(axis=1)
+    varies[group.LEVEL] |= bool(arms.drift)
+    carried = _carried(layout, stages, keeps_terms)
+    inputs["initial"] = np.empty((len(carried), count))
+    for row, first in zip(inputs["initial"], carried.values(), strict=True):
+        row[:] = first
+    inputs |= {"varying": np.flatnonzero(varies), "carried": np.array(list(carried))}
+    inputs |= {"checkpoints": checkpoints, "reported": np.array(list(layout.reported.values()), int)}
+    play = fused(
+        bindings["policy"],
+        bindings["randomizer"],
+        by_probability=by_probability,
+        keeps_terms=keeps_terms,
+        shares_noise=policy.shares_noise and layout.has("perturb_total"),
+        each_round=by_probability and not policy.reads_outcomes,
+        latent=latent and not by_probability,
     )
+    integrates = by_probability or bool(design.stop and design.stop.law)
+    cheap = not (integrates or fields["checked"])
+    return Job(layout, play, stages, fields, traits, inputs, by_probability, cheap)

@@ -1,121 +1,88 @@
-"""The kernel of each policy × randomizer, and the threads that run it."""
+"""The kernel of each policy × randomizer: the only loop over rounds.
 
-import ctypes
-import multiprocessing
-import os
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from contextvars import ContextVar
-from functools import cache, partial
-from pathlib import Path
+The pair's hooks are inlined into it, so scoring, randomizing and finding the highest score are one
+pass. What it shares with other pairs, such as drawing rewards, it calls once a round for all lanes.
+"""
+
+from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 
-from rmab_fast.engine.loop import advance
-from rmab_fast.native.intrinsics import address_of
-from rmab_fast.native.routine import Routine, jit
-from rmab_fast.native.state import BLOCK_TYPE
-
-_SLICE_SECONDS = 0.1  # Ctrl-C waits for compiled code to return
-_SMALL_JOB = 1 << 22  # lane-arm-rounds, a few milliseconds: not worth starting a timer for
-_NO_LIMIT = 1 << 62
-
-
-@cache
-def kernel(select: Routine) -> Any:
-    """The parallel kernel that runs the loop with one policy × randomizer's `select`."""
-
-    def run_blocks(blocks: np.ndarray, budget: int) -> None:
-        for i in numba.prange(len(blocks)):
-            advance(blocks[i], address_of(select), budget)
-
-    return jit(run_blocks, numba.void(BLOCK_TYPE[::1], numba.int64), parallel=True)
+from rmab_fast.engine.binding import Binding
+from rmab_fast.engine.feedback import updater
+from rmab_fast.engine.group import GROUP_TYPE, Group, signature
+from rmab_fast.engine.probabilities import picker_by_probability
+from rmab_fast.engine.pulling import count_outcomes, counter_with_terms, pull
+from rmab_fast.engine.schedule import next_stretch, queue_of
+from rmab_fast.engine.scoring import nothing, picker_by_score, renewer, shifter
+from rmab_fast.native.exceptions import attempt
+from rmab_fast.native.routine import Routine, inline, jit, routine
 
 
 @cache
-def _serial_kernel(select: Routine) -> Callable[[np.ndarray, int], None]:
-    """The same loop for one block, without Numba's thread pool. ctypes releases the GIL."""
-    call = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)(advance.address)
-    address = select.address
-    return lambda blocks, budget: call(blocks.ctypes.data, address, budget)
+def _in_turn(first: Any, second: Any) -> Any:
+    @inline
+    def both(group: Group, t: int) -> None:
+        first(group, t)
+        second(group, t)
 
-
-# One caller at a time has Numba's pool: a second would abort the process under the workqueue
-# layer. A forked child never has it, since GNU OpenMP kills one that tries.
-_pool = threading.Lock()
-
-
-def _give_up_pool() -> None:
-    with suppress(ValueError):
-        numba.threading_layer()  # raises if the pool was never started
-        _pool.acquire(blocking=False)
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_give_up_pool)
-if multiprocessing.parent_process():
-    _give_up_pool()
-
-
-_confined = ContextVar("confined", default=False)
-
-
-@contextmanager
-def on_one_thread() -> Iterator[None]:
-    """For a worker whose caller already has a thread a core."""
-    token = _confined.set(True)
-    try:
-        yield
-    finally:
-        _confined.reset(token)
-
-
-def available_threads() -> int:
-    return 1 if _confined.get() else _cores()
+    return both
 
 
 @cache
-def _cores() -> int:
-    """Numba's thread count, held to the container's CPU quota, which Numba ignores."""
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(numba.config.NUMBA_NUM_THREADS, -(-int(quota) // int(period)))
-    return numba.config.NUMBA_NUM_THREADS
+def fused(
+    policy: Binding,
+    randomizer: Binding,
+    *,
+    by_probability: bool,
+    keeps_terms: bool,
+    shares_noise: bool,
+    each_round: bool,
+    latent: bool,
+) -> Routine:
+    """The routine that plays one group until its queue is empty or it is paused."""
+    shift, renew = shifter(randomizer, shares_noise), renewer(policy)
+    if by_probability:
+        pick = picker_by_probability(policy, randomizer, shift, each_round)
+    else:
+        refresh = nothing if keeps_terms else _in_turn(shift, renew)
+        pick = picker_by_score(policy, randomizer, refresh, latent)
+    begin, count = (renew, counter_with_terms(policy)) if keeps_terms else (nothing, count_outcomes)
+    update_policy, update_randomizer = updater(policy), updater(randomizer)
+
+    @inline
+    def play_rounds(group: Group) -> None:
+        while last := next_stretch(group):
+            if group.t < group.first_round:
+                begin(group, group.t)
+            while group.t < last and not queue_of(group)[1]:
+                group.t = t = group.t + 1
+                if t > group.opening_end and not group.rotates:
+                    pick(group, t)
+                pull(group, t)
+                count(group, t)
+                update_policy(group, t)
+                update_randomizer(group, t)
+
+    @routine(signature())
+    def play(group: Group) -> None:
+        group.fault, group.exception = attempt(play_rounds, group)
+
+    return play
 
 
-def _run_timed(run: Callable[[int], None], pause: np.ndarray) -> None:
-    timer = threading.Timer(_SLICE_SECONDS, pause.fill, (1,))
-    timer.start()
-    try:
-        run(_NO_LIMIT)
-    finally:
-        timer.cancel()
-        timer.join()
-        pause.fill(0)
+@cache
+def parallel_kernel(play: Routine) -> Any:
+    """The `@njit(parallel=True)` kernel that plays a group on each thread.
 
+    It links to `play` and does not hold a copy, so that callers without Numba's thread pool run
+    the same machine code, and it is compiled once.
+    """
 
-def run_to_end(
-    select: Routine,
-    make_blocks: Callable[[int], np.ndarray],
-    threads: int,
-    pause: np.ndarray,
-    cheap_rounds: bool,
-    after_slice: Callable[[np.ndarray], None],
-) -> None:
-    """Run a block on each thread until no work is left, in slices that end when `pause` is set."""
-    parallel = threads > 1 and _pool.acquire(blocking=False)
-    try:
-        blocks = make_blocks(threads if parallel else 1)
-        run = partial(kernel(select) if parallel else _serial_kernel(select), blocks)
-        if cheap_rounds:
-            run(_SMALL_JOB)
-            after_slice(blocks)
-        while not blocks["finished"].all():
-            _run_timed(run, pause)
-            after_slice(blocks)
-    finally:
-        if parallel:
-            _pool.release()
+    def play_groups(groups: np.ndarray) -> None:
+        for i in numba.prange(len(groups)):
+            play(groups[i])
+
+    return jit(play_groups, numba.void(GROUP_TYPE[::1]), parallel=True)

@@ -7,15 +7,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from rmab_fast.engine.job import plan
-from rmab_fast.engine.run import Arrays, Progress, allocate, outputs, run
+from rmab_fast.engine.job import build_job
+from rmab_fast.engine.run import Arrays, Progress, empty_arrays, outputs, run
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Arms, RewardTable
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
-from rmab_fast.model.randomizers import GumbelNoise
 
 _CHUNK_ENTRIES = 1 << 22
+_STATE = "state."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,14 +51,15 @@ class Replications:
         replace one entry of each replication's reward table. `edits` and `latent` see every
         round's draws, so they never skip.
         """
-        given = given or {}
-        job = plan(arms, design, skip and not latent and "edits" not in given)
-        rounds = np.array(sorted({*checkpoints, design.horizon}))
-        shapes = outputs(job, replications, len(rounds), traces, latent)
+        given, rounds = given or {}, np.array(sorted({*checkpoints, design.horizon}))
+        inputs = {name: given[name] for name in given.keys() & {"edits"}}
+        job = build_job(arms, design, rounds, traces=traces, latent=latent, skip=skip, inputs=inputs)
         advice = "ask for fewer replications, checkpoints or traces, or stream them with a sweep"
-        wanted = {name: shape for name, shape in shapes.items() if name not in given}
-        arrays = allocate(wanted, advice) | given | {"checkpoints": rounds}
+        wanted = {n: shape for n, shape in outputs(job, replications, latent).items() if n not in given}
+        arrays = empty_arrays(wanted, advice) | given | {"checkpoints": rounds}
         run(job, arrays, seed=seed, start=start, threads=threads, progress=progress)
+        for name, final in zip(job.layout.reported, arrays.pop("final", ()), strict=True):
+            arrays |= {name: final.astype(np.int64)} if name == "dropped" else {_STATE + name: final}
         if isinstance(arms, RewardTable):
             _check_table(arms, arrays["pulls"][-1].max(axis=0))
         return cls(arms, design, seed, start, arrays)
@@ -105,6 +106,11 @@ class Replications:
         return self.arrays.get("dropped")
 
     @property
+    def state(self) -> dict[str, NDArray[np.float64]]:
+        """The last values, replications × K, of the states that the design's parts report."""
+        return {n.removeprefix(_STATE): a for n, a in self.arrays.items() if n.startswith(_STATE)}
+
+    @property
     def arm_trace(self) -> NDArray[np.int16] | None:
         """Replications × horizon, with -1 after a stop; None without `traces`."""
         return self.arrays.get("arm_trace")
@@ -135,11 +141,11 @@ class Replications:
     @property
     def _latent(self) -> bool:
         """Whether traces carry the coins and scores behind each pick, which cMLE needs."""
-        return isinstance(self.design.randomizer, GumbelNoise)
+        return bool(self.design.randomizer and self.design.randomizer.hook("perturb_score"))
 
     def traced(self) -> Iterator[Self]:
         """The same replications with traces, a bounded number at a time."""
-        width = len(self.arms) if self._latent or self.design.allots else 1
+        width = len(self.arms) if self._latent or self.design.uses_probabilities else 1
         size = max(_CHUNK_ENTRIES // (self.design.horizon * width), 1)
         for first in range(0, len(self), size):
             yield self.again(

@@ -4,80 +4,113 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from numba import types
 
-from rmab_fast.model.arms import Law, Sampler
-from rmab_fast.model.policies.base import policy_view
-from rmab_fast.native.intrinsics import caller
-from rmab_fast.native.routine import Routine, inline, routine
-from rmab_fast.native.state import LANES, Block, Trait, arms_of, over_lanes, signature, stage, view
-from rmab_fast.random.streams import REWARD, SECOND_REWARD, label, padded, page_words, pull_words
+from rmab_fast.engine.group import (
+    INTEGER,
+    LANE,
+    LEVEL,
+    ORIGIN,
+    STAGE,
+    Group,
+    pulled_traits_of,
+    signature,
+    stage,
+    traits_of,
+    view,
+)
+from rmab_fast.model.arms import Sampler, Traits
+from rmab_fast.native.compiler import interleaved_lanes, lanes
+from rmab_fast.native.records import entries
+from rmab_fast.native.routine import Routine, caller, inline, routine
+from rmab_fast.random.streams import (
+    LANES,
+    REWARD,
+    SECOND_REWARD,
+    label,
+    padded,
+    page_words,
+    pull_words,
+)
 
-_table, _edits = view("table"), view("edits")
-_PAGE = signature(types.int64, types.int64, types.int64)
+_table, _pages, _levels, _drift = map(view, ("table", "pages", "levels", "drift"))
+_PAGE = signature(LANE, INTEGER, INTEGER)
 run_read_page = caller(_PAGE)
-
-
-@inline
-def _law(trait: Trait) -> Law:
-    return Law(trait.level, trait.scale, trait.start, trait.size)
+_TRAITS = len(Traits._fields)
 
 
 class Readers(NamedTuple):
-    pull: Routine
-    """Give each lane the next reward of its `pick`, and count it."""
+    draw: Routine
+    """Sets each lane's `reward`, for its `pull` of its `arm`. Its argument offsets the table."""
     read_page: Routine
-    """Fill an arm's `ahead` with `LANES` successive rewards of one replication."""
+    """Fills an arm's page with `LANES` successive rewards of one lane."""
+
+
+@inline
+def _keep_second_words(group: Group, count: int) -> None:
+    for lane in lanes(count):
+        group.streams.second_word[lane] = group.streams.word[lane]
 
 
 @cache
 def readers(sampler: Sampler) -> Readers:
     variate, place, two_words = sampler
 
-    @routine(over_lanes(), interleave=4)
-    def transform(block: Block, lo: int, hi: int) -> None:
-        shape = block.shape
-        for i in range(lo, padded(lo, hi)):
-            block.variate[i] = variate(block.word[i], block.second_word[i], shape)
+    @routine(STAGE, "interleaved")
+    def transform(group: Group, count: int) -> None:
+        """A loop of its own, in which single precision puts twice as many lanes in a vector."""
+        shape, streams = group.shape, group.streams
+        for i in interleaved_lanes(count):
+            streams.variate[i] = variate(streams.word[i], streams.second_word[i], shape)
 
     @stage
-    def pull(block: Block, lo: int, hi: int, t: int) -> None:
-        arms, table, edits = arms_of(block), _table(block), _edits(block)
-        sign, edited = block.sign, len(edits) > 0
-        for lane in range(lo, hi):
-            block.index[lane] = np.int64(arms[np.uint64(block.pick[lane])].pulls[lane])
+    def draw(group: Group, offset: int) -> None:
+        streams, count = group.streams, group.racing
+        traits, table = pulled_traits_of(group), _table(group)[offset:]
         if two_words:
-            pull_words(block, lo, hi, SECOND_REWARD)
-            for lane in range(lo, hi):
-                block.second_word[lane] = block.word[lane]
-        pull_words(block, lo, hi, REWARD)
-        transform(block, lo, hi)
-        for lane in range(lo, hi):
-            k, index = block.pick[lane], block.index[lane]
-            arm = arms[np.uint64(k)]
-            reward = place(_law(arm.trait), table, block.word[lane], block.variate[lane], index)
-            if edited:
-                edit = edits[block.replication[lane] - block.start]
-                if edit.arm == k and edit.index == index:
-                    reward = edit.reward - arm.trait.origin
-            pulls, total = arm.pulls[lane] + 1, arm.total[lane] + reward
-            arm.pulls[lane], arm.total[lane] = pulls, total
-            arm.squares[lane] += reward * reward
-            block.reward[lane], block.sd[lane] = reward, arm.trait.sd
-            block.n[lane], block.total[lane] = policy_view(sign, arm.trait, pulls, total)
+            pull_words(streams, count, SECOND_REWARD)
+            _keep_second_words(group, count)
+        pull_words(streams, count, REWARD)
+        transform(group, padded(count))
+        for lane in lanes(count):
+            arm = Traits(*entries(_TRAITS, traits, (0, lane)))
+            word, pull = streams.word[lane], streams.pull[lane]
+            group.reward[lane] = place(arm, table, word, streams.variate[lane], pull)
 
     @routine(_PAGE)
-    def read_page(block: Block, replication: int, k: int, page: int) -> None:
-        arm, table = arms_of(block)[k], _table(block)
+    def read_page(group: Group, lane: int, k: int, number: int) -> None:
+        streams, page, table = group.streams, _pages(group)[k], _table(group)
+        replication = streams.replication[lane]
         if two_words:
-            page_words(block, replication, label(SECOND_REWARD, k), page, 0)
-            for i in range(LANES):
-                block.second_word[i] = block.word[i]
-        page_words(block, replication, label(REWARD, k), page, 0)
-        transform(block, 0, LANES)
-        law = _law(arm.trait)
-        for i in range(LANES):
-            arm.ahead[i] = place(law, table, block.word[i], block.variate[i], page * LANES + i)
-        arm.page = page
+            page_words(streams, replication, label(SECOND_REWARD, k), number, 0)
+            _keep_second_words(group, LANES)
+        page_words(streams, replication, label(REWARD, k), number, 0)
+        transform(group, LANES)
+        origin, level, scale, start, size = entries(_TRAITS, traits_of(group), (0, k))
+        if len(_levels(group)):
+            level = _levels(group)[replication - group.start, k]
+        arm, first = Traits(origin, level, scale, start, size), number * LANES
+        for i in lanes(LANES):
+            page.rewards[i] = place(arm, table, streams.word[i], streams.variate[i], first + i)
+        page.number = number
 
-    return Readers(pull, read_page)
+    return Readers(draw, read_page)
+
+
+@inline
+def _mean(piece: np.ndarray, k: int, t: int) -> float:
+    """A piece of drift holds its first round, the arms' means then, and their slopes."""
+    return piece[1 + k] + piece[1 + len(piece) // 2 + k] * (t - piece[0])
+
+
+@stage
+def move_means(group: Group, t: int) -> None:
+    """Set this round's means, and charge each lane what its arm lacks of the best of them."""
+    traits, pieces = traits_of(group), _drift(group)
+    if group.piece + 1 < len(pieces) and t == pieces[group.piece + 1, 0]:
+        group.piece += 1
+    piece, best = pieces[group.piece], -np.inf
+    for k in range(traits.shape[1]):
+        traits[LEVEL, k] = _mean(piece, k, t) - traits[ORIGIN, k]
+        best = max(best, group.sign * _mean(piece, k, t))
+    for lane in range(np.uint64(group.racing)):
+        group.cost[lane] += best - group.sign * _mean(piece, group.streams.arm[lane], t)

@@ -1,4 +1,4 @@
-"""Allocate a run's arrays, hand them to blocks, and run the kernel."""
+"""Allocate a run's arrays, hand them to groups, and run the kernel."""
 
 import math
 from collections.abc import Callable
@@ -6,14 +6,16 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
+import numba
 import numpy as np
 
+from rmab_fast.engine.faults import explain_compile_error, fault
+from rmab_fast.engine.group import ARRAYS, DROPPED, FIRST_STATE, GROUP, RESERVED, ROW_LENGTH
 from rmab_fast.engine.job import Job
-from rmab_fast.engine.kernel import available_threads, run_to_end
-from rmab_fast.engine.record import record_round
-from rmab_fast.engine.scoring import inspect_scores
+from rmab_fast.engine.threads import available_threads, run_to_end
 from rmab_fast.errors import InputError
-from rmab_fast.native.state import ARM, ARRAYS, BLOCK, LANES, header
+from rmab_fast.native.records import aligned, header
+from rmab_fast.random.streams import LANES
 
 Arrays = dict[str, np.ndarray]
 Shapes = dict[str, tuple[int, ...]]
@@ -35,7 +37,7 @@ def memory_limit() -> float:
     return psutil.virtual_memory().total
 
 
-def allocate(shapes: Shapes, advice: str) -> Arrays:
+def empty_arrays(shapes: Shapes, advice: str) -> Arrays:
     """Empty arrays for these names in `ARRAYS`, or an error if they cannot fit in memory."""
     size = sum(math.prod(s) * np.dtype(ARRAYS[name][0]).itemsize for name, s in shapes.items())
     try:
@@ -49,32 +51,50 @@ def allocate(shapes: Shapes, advice: str) -> Arrays:
         ) from None
 
 
-def outputs(
-    job: Job, replications: int, checkpoints: int, traces: bool, latent: bool = False
-) -> Shapes:
+def outputs(job: Job, replications: int, latent: bool = False) -> Shapes:
     """The shapes of what a job writes. `latent` adds the coins and scores behind each pick."""
-    count, rounds = len(job.traits), job.settings["last_round"]
+    count, checkpoints = job.layout.arms, len(job.inputs["checkpoints"])
+    rounds = job.fields["last_round"] + 1 - job.fields["first_round"]
     shapes: Shapes = {
         **dict.fromkeys(("pulls", "means", "variances"), (checkpoints, replications, count)),
         **dict.fromkeys(("stopping_time", "chosen", "decision"), (replications,)),
     }
     if "drift" in job.inputs:
         shapes["regret"] = (checkpoints, replications)
-    if job.drops_arms:
-        shapes["dropped"] = (replications, count)
-    if traces:
+    if len(job.inputs["reported"]):
+        shapes["final"] = (len(job.inputs["reported"]), replications, count)
+    if "record" in job.stages:
         shapes |= dict.fromkeys(("arm_trace", "reward_trace"), (replications, rounds))
-        if job.settings["allots"]:
+        if job.by_probability:
             shapes["propensities"] = (replications, rounds, count)
         elif latent:
             shapes |= {"explored": (replications, rounds), "scores": (replications, rounds, count)}
     return shapes
 
 
-def _aligned(count: int, kind: np.dtype) -> np.ndarray:
-    """Records that start on a cache line, so that no vector load straddles two."""
-    raw = np.empty(count * kind.itemsize + 64, np.uint8)
-    return np.ndarray(count, kind, raw, -raw.ctypes.data % 64)
+def load(job: Job) -> dict[str, int]:
+    """Compile or load the job's routines, and return the addresses of its stages."""
+    try:
+        job.play.load()
+        return {name: routine.address for name, routine in job.stages.items()}
+    except (numba.errors.NumbaError, numba.errors.UnsupportedBytecodeError):
+        explain_compile_error(job.layout.parts, job.layout.bindings)
+        raise
+
+
+def _own_arrays(job: Job, width: int) -> Arrays:
+    """What each group needs for itself."""
+    layout, count = job.layout, job.layout.arms
+    shapes: Shapes = {"keys": (2, count), "contenders": (count,), "memory": (width, layout.memory)}
+    shapes["pending"] = (job.fields["delay"], width, 3)
+    own = empty_arrays(shapes, "use a shorter delay, or parts with less memory")
+    own["rows"] = aligned((FIRST_STATE + len(layout.state), count, ROW_LENGTH), float)
+    own["rows"][[DROPPED, RESERVED], :, :width] = 0
+    own["traits"], own["pulled_traits"] = job.traits.copy(), aligned((len(job.traits), ROW_LENGTH), float)
+    own["pulled_traits"][:] = job.traits[:, :1]  # right for good, for those that do not vary
+    if "skip" in job.stages:
+        own |= {"pages": aligned((count,), ARRAYS["pages"][0]), "by_arm": np.empty((6, count))}
+    return own
 
 
 def run(
@@ -86,59 +106,41 @@ def run(
     threads: int | None = None,
     progress: Progress | None = None,
 ) -> None:
-    """Play a replication for each row of the outputs in `arrays`, which may hold inputs too."""
-    replications, count = len(arrays["chosen"]), len(job.traits)
+    """Play a replication for each row of the outputs in `arrays`."""
+    replications, stages = len(arrays["chosen"]), load(job)
     for name in {"propensities", "explored", "scores"} & set(arrays):
         arrays[name].fill(0 if name == "explored" else np.nan)  # for rounds with nothing to write
-    routines = dict(job.routines)
-    if "arm_trace" in arrays:
-        routines["record"] = record_round
-    if "scores" in arrays:
-        routines["inspect"] = inspect_scores
     queue = np.zeros(2, np.int64)
-    scratch = []  # blocks hold only addresses
+    scratch = []  # groups hold only addresses
 
-    def make_blocks(workers: int) -> np.ndarray:
+    def make_groups(workers: int) -> np.ndarray:
         # Equal shares for the threads, in whole vectors.
-        groups = workers * -(-replications // (workers * LANES))
-        width = -(-replications // groups)
+        turns = workers * -(-replications // (workers * LANES))
+        width = -(-replications // turns)
         width += -width % 16 if width > 16 else 0
-        blocks = _aligned(workers, BLOCK)
-        blocks.view(np.uint8)[:] = 0
-        own = {"seed": seed, "start": start, "replications": replications, "width": width}
-        for name, value in (job.settings | own).items():
-            blocks[name] = value
-        for name, routine in routines.items():
-            blocks[name] = routine.address
+        groups = aligned((workers,), GROUP)
+        groups.view(np.uint8)[:] = 0
+        groups["streams"]["seed"] = seed
+        own = {"start": start, "replications": replications, "width": width}
+        for name, value in (job.fields | stages | own).items():
+            groups[name] = value
         for name, array in (job.inputs | arrays | {"queue": queue}).items():
-            blocks[f"{name}_array"] = header(array)
+            groups[f"{name}_array"] = header(array)
         for worker in range(workers):
-            private = {"arms": _aligned(count, ARM)}
-            private["arms"]["trait"] = job.traits
-            if delay := job.settings["delay"]:
-                shapes: Shapes = dict.fromkeys(("pending_arm", "pending_reward"), (delay, width))
-                private |= allocate(shapes, "use a shorter delay")
-            if "skip" in job.routines:
-                padded = count + -count % 8
-                shapes = dict.fromkeys(("alone_keys", "alone_rings"), (padded,))
-                private |= allocate(shapes | {"alone_terms": (3, padded)}, "use fewer arms")
-            if job.counts_privately:
-                private["counter"] = np.zeros((count, width, 32))
-            for name, array in private.items():
-                blocks[f"{name}_array"][worker] = header(array)
-            scratch.append(private)
-        return blocks
+            scratch.append(_own_arrays(job, width))
+            for name, array in scratch[-1].items():
+                groups[f"{name}_array"][worker] = header(array)
+        return groups
 
-    def after_slice(blocks: np.ndarray) -> None:
-        if t := blocks["fault"].max():
-            raise InputError(f"the policy's score function returned NaN in round {t}")
+    def after_slice(groups: np.ndarray) -> None:
+        if groups["fault"].any():
+            failed = groups[groups["fault"].argmax()]
+            raise fault(job.layout.parts, *map(int, failed[["fault", "exception", "t"]].item()))
         if progress:
-            unplayed = (
-                blocks["live"] * (1 - blocks["t"] / blocks["horizon"]) + blocks["postponed_count"]
-            ).sum()
-            progress((min(queue[0], replications) - unplayed) / replications)
+            left = groups["live"] * (1 - groups["t"] / groups["horizon"]) + groups["postponed_count"]
+            progress((min(queue[0], replications) - left.sum()) / replications)
 
     workers = min(threads or math.inf, available_threads(), replications)
-    if job.cheap_rounds and replications * job.settings["last_round"] * count < _TINY_JOB:
+    if job.cheap_rounds and replications * job.fields["last_round"] * job.layout.arms < _TINY_JOB:
         workers = 1
-    run_to_end(job.select, make_blocks, int(workers), queue[1:], job.cheap_rounds, after_slice)
+    run_to_end(job.play, make_groups, int(workers), queue[1:], job.cheap_rounds, after_slice)

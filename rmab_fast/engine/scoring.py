@@ -1,122 +1,257 @@
-"""From a policy's rule to the arm that each lane picks."""
+"""Pick each lane's arm by the highest score, in one pass over the arms.
+
+A factory here builds `inline` functions for one policy × randomizer. Its flags are constants to
+the compiler, so a kernel holds no code for what its parts lack.
+"""
 
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from rmab_fast.model.coin import pick_any_arm, randomizes_any
-from rmab_fast.model.policies import Rule
-from rmab_fast.model.randomizers import Hooks
-from rmab_fast.native.routine import Routine, inline, routine
-from rmab_fast.native.state import STAGE, Block, arms_of, parameters, run_stage, stage, view
-from rmab_fast.random.streams import TIE, lane_words
-from rmab_fast.random.variates import uniform
+from rmab_fast.engine.binding import Binding
+from rmab_fast.engine.coins import any_arm, chance_at, toss
+from rmab_fast.engine.group import (
+    DROPPED,
+    INTEGER,
+    LANE,
+    REAL,
+    SCORE,
+    SHIFT,
+    TERMS,
+    Group,
+    signature,
+    stage,
+    view,
+)
+from rmab_fast.engine.ties import LOWEST, begin_race, enter, pick_winners, to_key, winner
+from rmab_fast.native.compiler import lanes
+from rmab_fast.native.routine import Routine, caller, inline, routine
+from rmab_fast.random.streams import LANE_NOISES, POLICY, RANDOMIZER
 
-_scores = view("scores")
+_scores, _explored, _keys = view("scores"), view("explored"), view("keys")
+_lane_normals = LANE_NOISES["normal"]
+_ONE_LANE = signature(LANE, INTEGER, REAL, returns=INTEGER)
+run_top_arm = caller(_ONE_LANE)
 
 
 @inline
-def _no_noise(block: Block, lo: int, hi: int, k: int, position: int) -> None:
-    """For a deterministic score."""
+def nothing(group: Group, t: int) -> None:
+    """Stands in for a step that a design does not have."""
+
+
+@inline
+def refuse_nan(found: int) -> None:
+    if found:
+        raise ValueError("a score is NaN")
 
 
 @cache
-def learner(terms: Any, fingerprint: str) -> Routine:
-    """The stage that renews the terms of each lane's `pick`, from its `n`, `total` and `sd`."""
-
-    @routine(STAGE, fingerprint)
-    def learn(block: Block, lo: int, hi: int, t: int) -> None:
-        arms, p = arms_of(block), parameters(block)
-        for lane in range(lo, hi):
-            n = block.n[lane]
-            block.a[lane], block.b[lane] = terms(block.sd[lane], block.total[lane] / n, n, p)
-        for lane in range(lo, hi):
-            arm = arms[np.uint64(block.pick[lane])]
-            arm.a[lane], arm.b[lane] = block.a[lane], block.b[lane]
-
-    return learn
-
-
-@cache
-def scorer(rule: Rule) -> Routine:
-    """The stage that fills every arm's `score`."""
-    score, pace, noise = rule.score, rule.pace, rule.noise or _no_noise
-
-    @routine(STAGE, rule.fingerprint)
-    def score_arms(block: Block, lo: int, hi: int, t: int) -> None:
-        arms, p = arms_of(block), parameters(block)
-        for k in range(len(arms)):
-            noise(block, lo, hi, k, t * len(arms) + k)
-            arm = arms[k]
-            now = pace(np.float64(t), arm.trait.sd, p)
-            for lane in range(lo, hi):
-                arm.score[lane] = score(arm.a[lane], arm.b[lane], now, block.noise[lane])
-
-    return rule.blind or score_arms
-
-
-@stage
-def pick_highest(block: Block, lo: int, hi: int, t: int) -> None:
-    arms = arms_of(block)
-    for lane in range(lo, hi):
-        block.best[lane], block.pick[lane], block.ties[lane] = -np.inf, 0, 0
-    for k in range(len(arms)):
-        arm = arms[k]
-        for lane in range(lo, hi):
-            score, best = arm.score[lane], block.best[lane]
-            block.ties[lane] = 1 if score > best else block.ties[lane] + (score == best)
-            block.pick[lane] = k if score > best else block.pick[lane]
-            block.best[lane] = score if score > best else best
-    tied = 0
-    for lane in range(lo, hi):
-        tied |= block.ties[lane] >> 1
-    if block.first_ties or not tied:
-        return
-    words = lane_words(block, lo, hi, TIE, t)
-    for lane in range(lo, hi):
-        block.ties[lane] = np.int64(uniform(words[lane]) * block.ties[lane])  # how many to pass
-    for k in range(len(arms)):
-        arm = arms[k]
-        for lane in range(lo, hi):
-            level = arm.score[lane] == block.best[lane]
-            block.pick[lane] = k if level & (block.ties[lane] == 0) else block.pick[lane]
-            block.ties[lane] -= level
-
-
-@stage
-def inspect_scores(block: Block, lo: int, hi: int, t: int) -> None:
-    """Record the policy's scores if they are wanted, and catch a NaN from a user's function."""
-    arms, scores = arms_of(block), _scores(block)
-    if len(scores):
-        for lane in range(lo, hi):
-            for k in range(len(arms)):
-                scores[block.replication[lane] - block.start, t - 1, k] = arms[k].score[lane]
-    undefined = 0
-    for arm in arms:
-        for lane in range(lo, hi):
-            undefined += np.isnan(arm.score[lane])
-    if undefined and not block.fault:
-        block.fault = t
-
-
-@cache
-def selector(rule: Rule, hooks: Hooks) -> Routine:
-    """One policy × randomizer's way from the state to each lane's `pick`."""
-    score_arms, blur, perturb, redirect = scorer(rule), hooks.blur, hooks.perturb, hooks.redirect
+def renewer(policy: Binding) -> Any:
+    """The stage that computes every arm's terms."""
+    if "terms" not in policy.hooks:
+        return nothing
+    open_frame, arm_at, terms = policy.open, policy.arm_at, policy.terms
 
     @stage
-    def select(block: Block, lo: int, hi: int, t: int) -> None:
-        # The coins may leave no lane to the policy; a coin is never within 1e-12 of 1.
-        scored = block.randomize + block.explore < 1 - 1e-12
-        if scored or len(_scores(block)):
-            blur(block, lo, hi, t)
-            score_arms(block, lo, hi, t)
-            run_stage(block.inspect, block, lo, hi, t)
-        if scored or (block.fills and randomizes_any(block, lo, hi)):
-            perturb(block, lo, hi, t)
-            pick_highest(block, lo, hi, t)
-        pick_any_arm(block, lo, hi, block.randomize, block.explore)
-        redirect(block, lo, hi, t)
+    def renew(group: Group, t: int) -> None:
+        frame = open_frame(group)
+        rows = frame.rows
+        for k in range(rows.shape[1]):
+            for lane in lanes(group.racing):
+                a, b = terms(frame.settings, arm_at(frame, k, lane, 0.0))
+                rows[TERMS, k, lane], rows[TERMS + 1, k, lane] = a, b
 
-    return select
+    return renew
+
+
+@cache
+def shifter(randomizer: Binding, shared: bool) -> Any:
+    """The stage that draws the noise on each arm's sum, or one draw that is `shared` by all."""
+    if "perturb_total" not in randomizer.hooks:
+        return nothing
+    open_frame, hook = randomizer.open, randomizer.hooks["perturb_total"]
+    fill = LANE_NOISES[randomizer.shape.noise]
+
+    @stage
+    def shift(group: Group, t: int) -> None:
+        frame, streams = open_frame(group), group.streams
+        rows, arms = frame.rows, frame.rows.shape[1]
+        for k in range(arms):
+            if k == 0 or not shared:
+                fill(streams, group.racing, RANDOMIZER, t if shared else t * arms + k)
+            for lane in lanes(group.racing):
+                z = np.float64(streams.variate[lane])
+                rows[SHIFT, k, lane] = frame.sign * hook(frame.settings, z, t)
+
+    return shift
+
+
+@cache
+def scorer(part: Binding, exact: bool) -> tuple[Any, Any]:
+    """`draw(group, frame, k, t)`, and then `score(group, frame, k, lane, t)` for each lane.
+
+    Unless it is to be `exact`, a random score may be replaced by anything that ranks as it does.
+    """
+    arm_at, hook, takes_z = part.arm_at, part.score, "z" in part.shape.mentions
+    if part.law is None:
+
+        @inline
+        def draw_z(group: Group, frame: Any, k: int, t: int) -> None:
+            if takes_z:
+                _lane_normals(group.streams, group.racing, POLICY, t * frame.rows.shape[1] + k)
+
+        @inline
+        def computed(group: Group, frame: Any, k: int, lane: int, t: int) -> float:
+            z = np.float64(group.streams.variate[lane])
+            return hook(frame.settings, arm_at(frame, k, lane, z), t)
+
+        return draw_z, computed
+    fill, rank, prepare, score = part.law[:4]
+
+    @inline
+    def draw(group: Group, frame: Any, k: int, t: int) -> None:
+        rows = frame.rows
+        for lane in lanes(group.racing):
+            prepare(group.streams, lane, rows[TERMS, k, lane], rows[TERMS + 1, k, lane])
+        fill(group.streams, group.racing, t * rows.shape[1] + k)
+
+    @inline
+    def drawn(group: Group, frame: Any, k: int, lane: int, t: int) -> float:
+        rows = frame.rows
+        value = rank(group.streams, lane, rows[TERMS, k, lane], rows[TERMS + 1, k, lane])
+        return score(value) if exact else value
+
+    return draw, drawn
+
+
+@cache
+def _perturber(randomizer: Binding) -> Any:
+    """Adds the randomizer's noise to one arm's scores, which are in the row `SCORE`."""
+    hook, fill = randomizer.hooks["perturb_score"], LANE_NOISES[randomizer.shape.noise]
+
+    @inline
+    def perturb(group: Group, frame: Any, k: int, t: int) -> None:
+        rows, streams = frame.rows, group.streams
+        fill(streams, group.racing, RANDOMIZER, t * rows.shape[1] + k)
+        for lane in lanes(group.racing):
+            z = np.float64(streams.variate[lane])
+            rows[SCORE, k, lane] = hook(frame.settings, rows[SCORE, k, lane], z, t)
+
+    return perturb
+
+
+@cache
+def chancer(randomizer: Binding) -> Any:
+    """The stage that puts each lane's chance of being randomized in `group.sum`."""
+    if "chance" not in randomizer.hooks:
+        return nothing
+    open_frame, present, arms_at = randomizer.open, randomizer.present, randomizer.arms_at
+    hook = randomizer.hooks["chance"]
+
+    @routine(signature(INTEGER), "unrolled")
+    def find_chances(group: Group, t: int) -> None:
+        frame, wrong = open_frame(group), 0
+        present(frame, group.racing)
+        for lane in lanes(group.racing):
+            chance = np.float64(hook(frame.settings, arms_at(group, frame, lane), t))
+            group.sum[lane] = chance
+            wrong |= not ((chance >= 0) & (chance <= 1))
+        if wrong:
+            raise ValueError("a chance is not between 0 and 1")
+
+    return find_chances
+
+
+@inline
+def _unperturbed(group: Group, frame: Any, k: int, t: int) -> None:
+    pass
+
+
+@inline
+def _record_scores(group: Group, frame: Any, k: int, t: int) -> None:
+    for lane in range(group.racing):
+        row = group.streams.replication[lane] - group.start
+        _scores(group)[row, t - 1, k] = frame.rows[SCORE, k, lane]
+
+
+@cache
+def picker_by_score(policy: Binding, randomizer: Binding, refresh: Any, latent: bool) -> Any:
+    """`refresh` brings the terms up to date. `latent` records the coins and scores of each pick."""
+    open_policy, open_randomizer = policy.open, randomizer.open
+    perturbs, redirects = "perturb_score" in randomizer.hooks, "score" in randomizer.hooks
+    draw, score = scorer(policy, perturbs or latent)
+    perturb = _perturber(randomizer) if perturbs else _unperturbed
+    record = _record_scores if latent else _unperturbed
+    rival_arm, rival_score = randomizer.arm_at, randomizer.score
+    find_chances, by_lane = chancer(randomizer), "chance" in randomizer.hooks
+    checked, staged = policy.checked or randomizer.checked, perturbs or latent
+
+    @inline
+    def race(group: Group, t: int, rate: float) -> None:
+        frame, other = open_policy(group), open_randomizer(group)
+        rows, count, first_ties, undefined = frame.rows, group.racing, group.first_ties, 0
+        begin_race(group)
+        for k in range(rows.shape[1]):
+            draw(group, frame, k, t)
+            if staged:
+                for lane in lanes(count):
+                    rows[SCORE, k, lane] = score(group, frame, k, lane, t)
+                record(group, frame, k, t)
+                perturb(group, other, k, t)
+            for lane in lanes(count):
+                value = rows[SCORE, k, lane] if staged else score(group, frame, k, lane, t)
+                if redirects:
+                    rival = rival_score(other.settings, rival_arm(other, k, lane, 0.0), t)
+                    landed = group.coin[lane] < (group.sum[lane] if by_lane else rate)
+                    value = rival if landed else value
+                rows[SCORE, k, lane] = value
+                enter(group, lane, k, value, first_ties)
+                undefined |= checked & np.isnan(value)
+        refuse_nan(undefined)
+        pick_winners(group, t)
+
+    @inline
+    def pick(group: Group, t: int) -> None:
+        count, picks, arms = group.racing, group.streams.arm, open_policy(group).rows.shape[1]
+        rate, exploring = chance_at(group.randomize_rate, t), chance_at(group.explore_rate, t)
+        if by_lane or rate + exploring > 0:
+            toss(group, t)
+        find_chances(group, t)
+        scored = latent or (exploring < 1 and rate < 1)
+        if redirects and not scored:
+            for lane in lanes(count):
+                scored |= group.coin[lane] < (group.sum[lane] if by_lane else rate)
+        if scored:
+            refresh(group, t)
+            race(group, t, rate)
+        if exploring > 0 or (not redirects and (by_lane or rate > 0)):
+            for lane in lanes(count):
+                chance, coin = group.sum[lane] if by_lane else rate, group.coin[lane]
+                explore = (1 - chance) * exploring
+                arm = any_arm(coin, chance, explore, arms, picks[lane])
+                picks[lane] = arm if redirects else any_arm(coin, 0.0, chance, arms, arm)
+                if latent:
+                    row = group.streams.replication[lane] - group.start
+                    _explored(group)[row, t - 1] = 0 <= coin - chance < explore
+
+    return pick
+
+
+@cache
+def top_arm(part: Binding) -> Routine:
+    """The routine that gives one lane's arm with a part's highest score. `draw` breaks a tie."""
+    open_frame, arm_at, score, checked = part.open, part.arm_at, part.score, part.checked
+
+    @routine(_ONE_LANE)
+    def find_top_arm(group: Group, lane: int, t: int, draw: float) -> int:
+        frame, keys, best = open_frame(group), _keys(group)[0], LOWEST
+        for k in range(np.uint64(len(keys))):
+            value = score(frame.settings, arm_at(frame, k, lane, 0.0), t)
+            refuse_nan(checked & np.isnan(value))
+            passed_over = (frame.rows[DROPPED, k, lane] > 0) & (value < np.inf)
+            keys[k] = key = LOWEST if passed_over else to_key(value)
+            best = max(best, key)
+        return winner(keys, best, draw, group.first_ties)
+
+    return find_top_arm

@@ -1,18 +1,19 @@
 """When allocation may change, and how its probabilities are shaped."""
 
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import Field
 
 from rmab_fast.errors import InputError
+from rmab_fast.model.part import Part
 from rmab_fast.model.spec import NonNegative, OpenProbability, Probability, Round, Spec
 
 
 class Batches(Spec):
     """Allocation changes only at looks: every `size` rounds, or after the rounds in `looks`.
 
-    The arms take turns until the first look, which is after round `burn_in` if that is given.
+    The opening lasts until the first look, which is after round `burn_in` if that is given.
     """
 
     size: Round | None = None
@@ -38,7 +39,7 @@ class Batches(Spec):
         return tuple(look for look in named if earliest <= look < horizon)
 
 
-class Allocation(Spec):
+class Allocation(Part):
     """Draw each arm from explicit probabilities, which are recorded with the traces.
 
     The policy's probabilities are raised to the power `temper`. Arm 0, the control, gets exactly
@@ -51,12 +52,39 @@ class Allocation(Spec):
     temper: NonNegative = 1.0
     control_share: OpenProbability | None = None
 
-    def check(self, arms: int) -> None:
-        """Raise `InputError` if the floor cannot hold for this many arms."""
-        share = self.control_share
+    hooks = ("reserve", "power", "limit")
+
+    def resolve(self, known: Any) -> Any:
+        share, arms = self.control_share, known.arms
         limit = 1 / arms if share is None else min(share, (1 - share) / max(arms - 1, 1))
-        if self.floor / (arms + 1) ** self.floor_decay > limit * (1 + 1e-12):
+        if self.floor * (arms + 1) ** -self.floor_decay > limit * (1 + 1e-12):
             raise InputError(
                 f"Allocation.floor = {self.floor}: should be at most {limit:.4g} with {arms} arms"
                 + (f" and a control share of {share}" if share else "")
             )
+        return self
+
+    @property
+    def share(self) -> float:
+        return self.control_share or 0.0
+
+    def reserve(self, arms: Any, t: int, out: Any) -> None:
+        """Set aside fixed shares. An arm that has one does not compete for the rest."""
+        for k in range(len(out)):
+            out[k] = self.share * arms.control[k]
+
+    def power(self, arms: Any, t: int) -> float:
+        """What the policy's probabilities are raised to."""
+        return self.temper
+
+    def limit(self, arms: Any, t: int, reserved: Any, p: Any) -> None:
+        """Lift arms to the floor, at the cost of the others in proportion to their excess."""
+        floor, excess, spare = self.floor * float(t) ** -self.floor_decay, 0.0, 1.0
+        for k in range(len(p)):
+            competes = (arms.dropped[k] == 0) & (reserved[k] == 0)
+            excess += max(p[k] - floor, 0.0) if competes else 0.0
+            spare -= floor if competes else reserved[k]
+        keep = max(spare, 0.0) / excess if excess > 0 else 0.0
+        for k in range(len(p)):
+            competes = (arms.dropped[k] == 0) & (reserved[k] == 0) & (floor > 0)
+            p[k] = floor + keep * max(p[k] - floor, 0.0) if competes else p[k]

@@ -5,8 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from rmab_fast.native.routine import inline
-
 
 def mixture_precision(tightest: float, alpha: float) -> float:
     """The ρ that makes `normal_mixture` tightest at v = `tightest`."""
@@ -14,11 +12,9 @@ def mixture_precision(tightest: float, alpha: float) -> float:
     return tightest / (level + math.log1p(level))
 
 
-@inline
-def normal_mixture(v: Any, rho: Any, alpha: Any, log: Any = np.log) -> Any:
+def normal_mixture(v: Any, rho: Any, alpha: Any) -> Any:
     """A bound that a centred sub-Gaussian sum ever exceeds in size with probability at most α.
 
     `v` is n·σ² (Howard, Ramdas, McAuliffe and Sekhon 2021, the two-sided normal mixture).
-    Compiled loops give a `log` that vectorises.
     """
-    return np.sqrt((v + rho) * log((1 + v / rho) / alpha**2))
+    return np.sqrt((v + rho) * np.log((1 + v / rho) / alpha**2))

@@ -1,57 +1,37 @@
 """Choosing rules: which arm an experiment names when it ends. Each scores the arms once more."""
 
-from typing import ClassVar
+import math
+from typing import Any, Self
 
 from rmab_fast.model.arms import Known
-from rmab_fast.model.spec import Index, Spec
-from rmab_fast.model.stopping import check_arm
-from rmab_fast.native.routine import Routine
-from rmab_fast.native.state import Block, arms_of, stage
+from rmab_fast.model.part import Part, check_arm
+from rmab_fast.model.spec import Index
 
 
-class Choose(Spec, abstract=True):
-    """Which arm is reported as the best."""
+class Choose(Part, abstract=True):
+    """Names the arm with the highest `score(self, arm, t)`, which sees every outcome.
 
-    rank: ClassVar[Routine]
+    An arm that was dropped is passed over, unless its score is infinite.
+    """
 
-    def parameters(self) -> tuple[float, ...]:
-        return ()
-
-    def check(self, known: Known) -> None:
-        """Raise `InputError` if the rule does not fit the arms."""
-
-
-@stage
-def _rank_by_mean(block: Block, lo: int, hi: int, t: int) -> None:
-    for arm in arms_of(block):
-        sign, origin = block.sign, arm.trait.origin
-        for lane in range(lo, hi):
-            arm.score[lane] = sign * (origin + arm.total[lane] / arm.pulls[lane])
+    hooks = ("score",)
+    untried: Any = None
 
 
 class LargestMean(Choose):
     """The largest sample mean, or the smallest if lower is better."""
 
-    rank = _rank_by_mean
+    untried = -math.inf
 
-
-@stage
-def _rank_by_pulls(block: Block, lo: int, hi: int, t: int) -> None:
-    for arm in arms_of(block):
-        for lane in range(lo, hi):
-            arm.score[lane] = arm.pulls[lane]
+    def score(self, arm: Any, t: int) -> float:
+        return arm.mean
 
 
 class MostPulled(Choose):
     """The arm with the most pulls."""
 
-    rank = _rank_by_pulls
-
-
-@stage
-def _name_one_arm(block: Block, lo: int, hi: int, t: int) -> None:
-    for lane in range(lo, hi):
-        block.winner[lane] = block.choose[0]
+    def score(self, arm: Any, t: int) -> float:
+        return arm.pulls
 
 
 class FixedArm(Choose):
@@ -59,10 +39,9 @@ class FixedArm(Choose):
 
     arm: Index = 0
 
-    rank = _name_one_arm
-
-    def parameters(self) -> tuple[float, ...]:
-        return (self.arm,)
-
-    def check(self, known: Known) -> None:
+    def resolve(self, known: Known) -> Self:
         check_arm("FixedArm.arm", self.arm, known)
+        return self
+
+    def score(self, arm: Any, t: int) -> float:
+        return math.inf if arm.index == self.arm else 0.0

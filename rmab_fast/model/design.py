@@ -11,8 +11,9 @@ from rmab_fast.errors import InputError
 from rmab_fast.model.allocation import Allocation, Batches
 from rmab_fast.model.arms import Known
 from rmab_fast.model.choosing import Choose
+from rmab_fast.model.part import Part
 from rmab_fast.model.policies import Policy
-from rmab_fast.model.randomizers import GumbelNoise, PrivateCounter, Randomizer
+from rmab_fast.model.randomizers import Randomizer
 from rmab_fast.model.spec import MAX_HORIZON, Index, Round, Spec, canonical
 from rmab_fast.model.stopping import Stop
 
@@ -31,7 +32,9 @@ class Design(Spec):
 
     `horizon` is the number of rounds, or their cap if there is a `stop` rule. `ties` go to a
     random arm or the first. `choose` names the final arm: by default the one that the stopping
-    rule declared, or else the best sample mean. An outcome arrives `delay` rounds late.
+    rule declared, or else the best sample mean. An outcome arrives `delay` rounds late. The
+    `opening` gives the arms before the policy starts: equal turns, "shuffled" or in order
+    ("turns"); independent "random" draws; or "none".
     """
 
     policy: Policy
@@ -45,17 +48,20 @@ class Design(Spec):
     delay: Annotated[Index, Field(le=MAX_HORIZON)] = 0
     allocation: Annotated[Allocation | None, _Optional] = None
     lower_is_better: bool = False
+    opening: Literal["shuffled", "turns", "random", "none"] = "shuffled"
 
     def _check(self) -> None:
         if self.batches and self.batches.looks and self.batches.looks[-1] > self.horizon:
             raise InputError(
                 f"Batches.looks = {self.batches.looks}: should not pass the horizon, {self.horizon}"
             )
-        private = isinstance(self.randomizer, PrivateCounter)
-        if private and self.stop and self.stop.reads_outcomes:
+        if self.opening == "none" and self.batches and self.batches.burn_in:
+            raise InputError("Batches.burn_in is an opening, so it cannot go with opening = 'none'")
+        hides = self.randomizer and self.randomizer.hook("perturb_outcome")
+        if hides and self.stop and self.stop.reads_outcomes:
             raise InputError(
                 f"{type(self.stop).__name__} reads the true outcomes, which would undo "
-                "PrivateCounter's guarantee: use LilStop, or no stopping rule"
+                f"{type(self.randomizer).__name__}'s guarantee: use LilStop, or no stopping rule"
             )
 
     @property
@@ -64,53 +70,67 @@ class Design(Spec):
         return -1 if self.lower_is_better else 1
 
     @property
-    def allots(self) -> bool:
-        """Whether arms are drawn from explicit probabilities."""
-        return bool(self.batches or self.allocation or (self.stop and self.stop.drops_arms))
+    def parts(self) -> dict[str, Part]:
+        """Those that it has, by the name of their setting."""
+        return {name: part for name, part in vars(self).items() if isinstance(part, Part)}
+
+    @property
+    def uses_probabilities(self) -> bool:
+        """Whether arms are drawn from explicit probabilities, which traces then record."""
+        shaped = self.batches or self.allocation or (self.stop and self.stop.drops_arms)
+        return bool(shaped) or any(part.needs_probabilities for part in self.parts.values())
 
     def why_no_probabilities(self) -> str | None:
         """Why this design's allocation probabilities cannot be computed, or None if they can."""
-        rule = self.policy.rule
-        if rule.noise and not rule.density:
-            return f"the law of {self.policy!r}'s random score is not known"
-        if rule.noise and isinstance(self.randomizer, GumbelNoise):
-            return "they have no closed form for a random score plus GumbelNoise"
+        policy, randomizer = self.policy, self.randomizer
+        for part in policy, randomizer:
+            if part and part.scores_at_random and not (part.draws and part.draws.density):
+                return f"the law of {part!r}'s random score is not known"
+        if randomizer and randomizer.hook("perturb_score"):
+            name = type(randomizer).__name__
+            if policy.scores_at_random:
+                return f"they have no closed form for a random score plus {name}"
+            if not randomizer.softmax:
+                return f"{name} gives no closed form for them (see Randomizer.softmax)"
         return None
 
     def looks(self, arms: int) -> range | tuple[int, ...]:
-        """The rounds after which allocation may change: none before every arm has an outcome."""
-        return (self.batches or _EVERY_ROUND).rounds(arms + self.delay, self.horizon)
+        """The rounds after which allocation may change. An opening gives each arm time for an
+        outcome first."""
+        earliest = 1 if self.opening == "none" else arms + self.delay
+        return (self.batches or _EVERY_ROUND).rounds(earliest, self.horizon)
+
+    def opening_rounds(self, arms: int) -> int:
+        """How many rounds are played before the policy starts."""
+        return 0 if self.opening == "none" else next(iter(self.looks(arms)), self.horizon)
 
     def batch_of(self, arms: int, rounds: int) -> NDArray[np.int64]:
         """The batch, from 0, of each of the first `rounds` rounds."""
         return np.searchsorted(np.array(self.looks(arms)[:rounds]), np.arange(1, rounds + 1))
 
+    def frozen(self) -> Self:
+        """This design, with users' code and the values that it reads as they are now."""
+        own = {name: part.frozen() for name, part in self.parts.items() if not part.built_in}
+        return self.replace(**own) if own else self
+
     def resolve(self, known: Known) -> Self:
         """This design, checked against the arms, with what it leaves open filled in."""
         if known.arms < (self.stop.least_arms if self.stop else 2):
             raise InputError("one arm is too few: give two or more, or stop=MeanStop(...)")
-        if self.horizon < known.arms:
+        if self.horizon < known.arms and self.opening != "none":
             raise InputError(
                 f"horizon = {self.horizon}: should be at least the number of arms, {known.arms}"
             )
-        if self.choose:
-            self.choose.check(known)
-        if self.allocation:
-            self.allocation.check(known.arms)
         policy = self.policy.resolve(known)
-        resolved = self.replace(
-            policy=policy,
-            randomizer=self.randomizer and self.randomizer.resolve(known),
-            stop=self.stop and self.stop.resolve(known, policy),
-        )
-        if policy.rule.blind and self.randomizer and self.randomizer.adds_noise:
+        known = known._replace(policy=policy)
+        others = {n: part.resolve(known) for n, part in self.parts.items() if n != "policy"}
+        resolved = self.replace(policy=policy, **others).frozen()
+        for part in resolved.parts.values():
+            part.check_design(resolved)
+        if resolved.uses_probabilities and (reason := resolved.why_no_probabilities()):
             raise InputError(
-                f"{policy!r} ignores outcomes, so {type(self.randomizer).__name__} has nothing to "
-                "act on: use no randomizer, UniformSampling or WaterFilling"
-            )
-        if resolved.allots and (reason := resolved.why_no_probabilities()):
-            raise InputError(
-                f"batches, allocation and dropping arms need allocation probabilities, but {reason}"
+                "batches, allocation, dropping arms and parts that give or take probabilities "
+                f"need allocation probabilities, but {reason}"
             )
         return resolved
 

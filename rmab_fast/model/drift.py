@@ -9,9 +9,6 @@ from pydantic import Field
 
 from rmab_fast.errors import InputError
 from rmab_fast.model.spec import Real, Round, Spec
-from rmab_fast.native.state import Block, arms_of, stage, view
-
-_drift = view("drift")
 
 
 class Drift(Spec, abstract=True):
@@ -88,18 +85,3 @@ class Steps(Drift):
     def pieces(self, means: tuple[float, ...], horizon: int) -> NDArray[np.float64]:
         steps = zip((0, *self.after), (means, *self.means), strict=True)
         return np.array([[after + 1, *level, *np.zeros(len(means))] for after, level in steps])
-
-
-@stage
-def move_means(block: Block, lo: int, hi: int, t: int) -> None:
-    """Set this round's means, and charge each lane what its pick lacks of the best of them."""
-    arms, pieces = arms_of(block), _drift(block)
-    if block.piece + 1 < len(pieces) and t == pieces[block.piece + 1, 0]:
-        block.piece += 1
-    piece, best = pieces[block.piece], -np.inf
-    for k in range(len(arms)):
-        mean = piece[1 + k] + piece[1 + len(arms) + k] * (t - piece[0])
-        arms[k].trait.level, arms[k].weight = mean - arms[k].trait.origin, block.sign * mean
-        best = max(best, arms[k].weight)
-    for lane in range(lo, hi):
-        block.cost[lane] += best - arms[np.uint64(block.pick[lane])].weight

@@ -1,65 +1,66 @@
 """Randomizers: ways to loosen the tie between past outcomes and the next arm."""
 
 import math
-from collections.abc import Callable
-from functools import cache
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Literal, Self
 
-import numpy as np
-
-from rmab_fast.errors import InputError
+from rmab_fast.errors import InputError, unknown
 from rmab_fast.model.arms import Known
-from rmab_fast.model.coin import NO_COIN, Rate, pick_any_arm, randomizes_any
-from rmab_fast.model.policies.base import Offsets, Policy, Rule, Terms, policy_view
-from rmab_fast.model.spec import NonNegative, Positive, Real, Spec
+from rmab_fast.model.coin import NO_COIN, Rate
+from rmab_fast.model.part import Context, Part, State
+from rmab_fast.model.spec import NonNegative, Positive, Real
 from rmab_fast.native.intrinsics import count_bits
-from rmab_fast.native.routine import Routine, inline, routine
-from rmab_fast.native.state import (
-    STAGE,
-    Block,
-    Parameters,
-    arms_of,
-    nothing,
-    parameters,
-    seen_by,
-    stage,
-    view,
-)
-from rmab_fast.random.streams import COUNTER, RANDOMIZER, lane_gumbels, lane_laplaces, pull_words
-from rmab_fast.random.variates import laplace
+from rmab_fast.random.streams import NOISES
 
-_counter = view("counter")
+_PERTURBING = ("perturb_score", "perturb_total", "perturb_outcome")
 
 
-class Hooks(NamedTuple):
-    """Where a randomizer enters a round. Each is a stage."""
+class Randomizer(Part, abstract=True):
+    """Takes some rounds from the policy, or adds noise to what the policy sees. Subclass it.
 
-    blur: Routine = nothing  # changes the policy's terms
-    perturb: Routine = nothing  # changes the scores
-    redirect: Routine = nothing  # changes the arm picked
-    conceal: Routine = nothing  # changes an outcome before the policy sees it
+    It takes round t with the probability `chance(self, arms, t)`, or at its `rate`. The arm is
+    then the highest `score(self, arm, t)`, is drawn from `probabilities(self, arms, t, out)`, or
+    with neither hook is any arm. Each of these hooks gets a fresh draw z of its `noise`:
 
+    - `perturb_score(self, score, z, t)` gives the score that is used.
+    - `perturb_total(self, z, t)` gives what is added to an arm's sum for one decision.
+    - `perturb_outcome(self, arms, arm, reward, z)` gives the outcome that the policy sees.
 
-class Randomizer(Spec, abstract=True):
-    """The base class, which changes nothing."""
+    Like a policy, it may have a `state` and an `update`.
+    """
 
-    adds_noise: ClassVar[bool] = False
-    """Whether it acts on every round's scores, which rules out skipping."""
-
-    def hooks(self, rule: Rule) -> Hooks:
-        return Hooks()
-
-    def parameters(self, policy: Policy, arms: int, horizon: int) -> tuple[float, ...]:
-        """Up to four numbers for the hooks."""
-        return ()
+    hooks = ("chance", "score", "probabilities", "update", *_PERTURBING)
+    promises: ClassVar[dict[str, Any]] = {"softmax": 0.0}
+    noise: ClassVar[Literal["normal", "gumbel", "laplace", "uniform"]] = "normal"
 
     @property
     def rate(self) -> Rate:
-        """The chance that it takes a round from the policy."""
+        """A chance that depends on the round alone. Unlike the hook, it lets streaks be skipped."""
         return NO_COIN
 
-    def resolve(self, known: Known) -> Self:
-        return self
+    @property
+    def softmax(self) -> float:
+        """If `perturb_score` makes the pick a softmax of the scores, its temperature."""
+        return 0.0
+
+    @property
+    def adds_noise(self) -> bool:
+        return any(map(self.hook, _PERTURBING))
+
+    def check_design(self, design: Any) -> None:
+        name, policy = type(self).__name__, design.policy
+        if self.noise not in NOISES:
+            raise unknown(f"{name}.noise", self.noise, NOISES)
+        if not (self.built_in or self.adds_noise or self.hook("chance") or self.rate.scale):
+            raise InputError(f"{name} needs a method chance, a rate, or a method that adds noise")
+        if self.adds_noise and not policy.reads_outcomes:
+            raise InputError(
+                f"{policy!r} ignores outcomes, so {name} has nothing to act on: use no "
+                "randomizer, UniformSampling or WaterFilling"
+            )
+        if self.hook("perturb_score") and policy.hook("probabilities"):
+            raise InputError(f"{policy!r} gives probabilities, so it has no scores for {name}")
+        if self.hook("perturb_total") and not policy.mentions() & {"mean", "total"}:
+            raise InputError(f"{policy!r} does not read the arms' sums, which {name} acts on")
 
 
 class _Coin(Randomizer, abstract=True):
@@ -74,43 +75,17 @@ class _Coin(Randomizer, abstract=True):
         return self.replace(scale=known.arms) if self.scale is None else self
 
 
-@stage
-def _sample_uniformly(block: Block, lo: int, hi: int, t: int) -> None:
-    pick_any_arm(block, lo, hi, 0.0, block.randomize)
-
-
 class UniformSampling(_Coin):
     """With probability min(1, `scale` / t^`decay`), any of the K arms. `scale` defaults to K."""
-
-    def hooks(self, rule: Rule) -> Hooks:
-        return Hooks(redirect=_sample_uniformly)
-
-
-@stage
-def _fill_water(block: Block, lo: int, hi: int, t: int) -> None:
-    chance = block.randomize
-    if randomizes_any(block, lo, hi):
-        for arm in arms_of(block):
-            for lane in range(lo, hi):
-                fewest, score = -arm.pulls[lane], arm.score[lane]
-                arm.score[lane] = fewest if block.coin[lane] < chance else score
 
 
 class WaterFilling(_Coin):
     """With probability min(1, `scale` / t^`decay`), the least pulled arm. `scale` defaults to K."""
 
-    def hooks(self, rule: Rule) -> Hooks:
-        return Hooks(perturb=_fill_water)
+    untried = None
 
-
-@stage
-def _add_gumbel(block: Block, lo: int, hi: int, t: int) -> None:
-    arms, scale = arms_of(block), block.randomizer[0]
-    for k in range(len(arms)):
-        lane_gumbels(block, lo, hi, RANDOMIZER, t * len(arms) + k)
-        arm = arms[k]
-        for lane in range(lo, hi):
-            arm.score[lane] += scale * block.variate[lane]
+    def score(self, arm: Any, t: int) -> float:
+        return -arm.pulls
 
 
 class GumbelNoise(Randomizer):
@@ -118,47 +93,14 @@ class GumbelNoise(Randomizer):
 
     scale: Positive = 1.0
 
-    adds_noise = True
+    noise = "gumbel"
 
-    def hooks(self, rule: Rule) -> Hooks:
-        return Hooks(perturb=_add_gumbel)
+    @property
+    def softmax(self) -> float:
+        return self.scale
 
-    def parameters(self, policy: Policy, arms: int, horizon: int) -> tuple[float, ...]:
-        return (self.scale,)
-
-
-def _shifted(terms: Callable[..., Terms]) -> Callable[..., Terms]:
-    @inline
-    def shifted(sd: float, mean: float, n: float, p: Parameters, shift: float) -> Terms:
-        return terms(sd, mean + p[-1] * shift, n, p)
-
-    return shifted
-
-
-@cache
-def _add_laplace(rule: Rule) -> Routine:
-    noisy_terms = rule.noisy_terms or _shifted(rule.terms)
-
-    @routine(STAGE, rule.fingerprint)
-    def add_laplace(block: Block, lo: int, hi: int, t: int) -> None:
-        arms, p = arms_of(block), parameters(block)
-        scale, shared = count_bits(t - 1) * block.randomizer[0], block.randomizer[1]
-        for k in range(len(arms)):
-            if k == 0 or not shared:
-                lane_laplaces(block, lo, hi, RANDOMIZER, t if shared else t * len(arms) + k)
-            arm = arms[k]
-            sd, trait, (seen, seen_total) = arm.trait.sd, arm.trait, seen_by(block, arm)
-            offsets = Offsets(trait.origin, trait.prior_n, trait.prior_total)
-            for lane in range(lo, hi):
-                block.n[lane], block.total[lane] = policy_view(
-                    p[-1], offsets, seen[lane], seen_total[lane]
-                )
-            for lane in range(lo, hi):
-                n, total = block.n[lane], block.total[lane]
-                shift = scale * block.variate[lane] / n
-                arm.a[lane], arm.b[lane] = noisy_terms(sd, total / n, n, p, shift)
-
-    return add_laplace
+    def perturb_score(self, score: float, z: float, t: int) -> float:
+        return score + self.scale * z
 
 
 class LaplaceNoise(Randomizer):
@@ -170,35 +112,13 @@ class LaplaceNoise(Randomizer):
 
     epsilon: Positive
 
-    adds_noise = True
+    noise = "laplace"
 
-    def hooks(self, rule: Rule) -> Hooks:
-        return Hooks(blur=_add_laplace(rule))
+    def constants(self, context: Context) -> dict[str, Any]:
+        return {"scale": context.arms / self.epsilon}
 
-    def parameters(self, policy: Policy, arms: int, horizon: int) -> tuple[float, ...]:
-        return arms / self.epsilon, policy.shares_laplace_noise
-
-
-@stage
-def _count_privately(block: Block, lo: int, hi: int, t: int) -> None:
-    """Node n of an arm's tree ends at its n-th pull, and a sum uses one node for each bit of n.
-
-    `path[i]` holds the noise of the first i nodes in use, so each node's noise is drawn once.
-    """
-    arms, paths = arms_of(block), _counter(block)
-    scale, low, high = block.randomizer[0], block.randomizer[1], block.randomizer[2]
-    for lane in range(lo, hi):
-        block.index[lane] = np.int64(arms[np.uint64(block.pick[lane])].seen[lane])
-    pull_words(block, lo, hi, COUNTER)
-    for lane in range(lo, hi):
-        block.variate[lane] = laplace(block.word[lane])
-    for lane in range(lo, hi):
-        k, before, reward = np.uint64(block.pick[lane]), block.index[lane], block.reward[lane]
-        if not np.isnan(reward):
-            path, origin = paths[k, np.uint64(block.slot[lane])], arms[k].trait.origin
-            old, depth = path[count_bits(before)], count_bits(before + 1)
-            path[depth] = path[depth - 1] + scale * block.variate[lane]
-            block.reward[lane] = min(max(reward, low - origin), high - origin) + path[depth] - old
+    def perturb_total(self: Any, z: float, t: int) -> float:
+        return count_bits(t - 1) * self.scale * z
 
 
 class PrivateCounter(Randomizer):
@@ -211,9 +131,11 @@ class PrivateCounter(Randomizer):
     epsilon: Positive
     bounds: tuple[Real, Real] | None = None
 
-    adds_noise = True
+    noise = "laplace"
+    state = State(counted=0)
 
     def _check(self) -> None:
+        super()._check()
         if self.bounds and self.bounds[0] >= self.bounds[1]:
             raise InputError(f"PrivateCounter.bounds = {self.bounds}: should be (low, high)")
 
@@ -222,9 +144,22 @@ class PrivateCounter(Randomizer):
             raise InputError("PrivateCounter needs bounds=(low, high), since rewards are unbounded")
         return self.replace(bounds=self.bounds or known.support)
 
-    def hooks(self, rule: Rule) -> Hooks:
-        return Hooks(conceal=_count_privately)
+    def constants(self, context: Context) -> dict[str, Any]:
+        low, high = sorted(context.design.sign * bound for bound in self.bounds or ())
+        levels = context.horizon.bit_length()
+        scale = (high - low) * levels * context.arms / self.epsilon
+        return {"low": low, "high": high, "scale": scale, "depth": levels + 1}
 
-    def parameters(self, policy: Policy, arms: int, horizon: int) -> tuple[float, ...]:
-        bounds: Any = self.bounds
-        return (bounds[1] - bounds[0]) * horizon.bit_length() * arms / self.epsilon, *bounds
+    def memory(self, context: Context) -> int:
+        return context.arms * self.constants(context)["depth"]
+
+    def perturb_outcome(self: Any, arms: Any, arm: int, reward: float, z: float) -> float:
+        """Node n of an arm's tree ends at its n-th outcome, and a sum uses a node for each bit of n.
+
+        Place i of the arm's memory holds the noise of the first i nodes in use, so each node's
+        noise is drawn once.
+        """
+        path, before, first = arms.memory, int(arms.counted[arm]), arm * self.depth
+        old, place = path[first + count_bits(before)], first + count_bits(before + 1)
+        path[place], arms.counted[arm] = path[place - 1] + self.scale * z, before + 1
+        return min(max(reward, self.low), self.high) + path[place] - old

@@ -1,6 +1,7 @@
 """The base of every frozen, validated settings object, and its spelling as a plain table."""
 
 import dataclasses
+import importlib
 import re
 import reprlib
 from collections.abc import Mapping
@@ -73,6 +74,15 @@ def canonical(name: str) -> str:
     return re.sub(r"[\s_'-]", "", str(name)).lower()
 
 
+def imported(name: str, place: str) -> Any:
+    """The object that a setting names as "module:object"."""
+    module, _, member = place.partition(":")
+    try:
+        return getattr(importlib.import_module(module), member)
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise InputError(f"{name} = {place!r}: should be an importable 'module:name' ({error})") from None
+
+
 def per_arm(name: str, value: float | tuple[float, ...], count: int) -> tuple[float, ...]:
     """One value for each arm, from one for all or one each."""
     if not isinstance(value, tuple):
@@ -92,12 +102,18 @@ class Spec:
 
     kind: ClassVar[str]
     abstract: ClassVar[bool] = True
+    built_in: ClassVar[bool] = True
+    _settings: ClassVar[dict[str, tuple[Any, Any]]]
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
-    def __init_subclass__(cls, abstract: bool = False) -> None:
-        dataclasses.dataclass(frozen=True, repr=False)(cls)
+    def __init_subclass__(cls, abstract: bool = False, copy_of: Any = None) -> None:
+        cls.built_in = cls.__module__.partition(".")[0] == "rmab_fast"
         cls.kind = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__).lower()
-        cls.abstract = abstract
+        cls.abstract = abstract or copy_of is not None
+        if copy_of:
+            cls._settings = copy_of.settings()
+        else:
+            dataclasses.dataclass(frozen=True, repr=False, eq=not hasattr(cls, "frozen"))(cls)
 
     def __post_init__(self) -> None:
         self._set(vars(self))
@@ -118,36 +134,53 @@ class Spec:
         """Raise `InputError` where fields that are each valid do not fit together."""
 
     @classmethod
-    @cache
     def settings(cls) -> dict[str, tuple[Any, Any]]:
         """Each field's default (`dataclasses.MISSING` if it has none) and annotation."""
-        hints = get_type_hints(cls, include_extras=True)
-        fields = sorted(dataclasses.fields(cls), key=lambda field: field.kw_only is True)
-        return {field.name: (field.default, hints[field.name]) for field in fields}
+        if "_settings" not in vars(cls):
+            hints = get_type_hints(cls, include_extras=True)
+            fields = sorted(dataclasses.fields(cls), key=lambda field: field.kw_only is True)
+            cls._settings = {field.name: (field.default, hints[field.name]) for field in fields}
+        return cls._settings
 
     @classmethod
     def kinds(cls) -> dict[str, type[Self]]:
         """This class and its subclasses that can be made, by kind."""
         found = {} if cls.abstract else {cls.kind: cls}
         for subclass in cls.__subclasses__():
-            found |= subclass.kinds()
+            for kind, made in subclass.kinds().items():
+                if kind not in found or not found[kind].built_in:  # a user's never hides ours
+                    found[kind] = made
         return found
 
     @classmethod
-    def of_kind(cls, kind: str) -> type[Self]:
-        """The subclass that `kind` names, in any letter case and with any separator."""
+    def of_kind(cls, kind: Any) -> type[Self]:
+        """The subclass that `kind` names, in any letter case and with any separator.
+
+        It may also be a user's class, or the name of one as "module:Class".
+        """
+        found = imported("kind", kind) if isinstance(kind, str) and ":" in kind else kind
+        found = type(found) if isinstance(found, cls) else found  # what a decorator made
+        if isinstance(found, type) and issubclass(found, cls):
+            return found
         for name, subclass in cls.kinds().items():
             if canonical(name) == canonical(kind):
                 return subclass
         raise unknown(cls.kind.replace("_", " "), kind, cls.kinds())
 
     @classmethod
+    def take_kind(cls, table: dict[str, Any]) -> type[Self]:
+        """The class that a table names. The entries that name it are removed from the table."""
+        if "kind" in table:
+            return cls.of_kind(table.pop("kind")).take_kind(table)
+        if cls.abstract:
+            raise InputError(f"{cls.kind} needs a kind. Valid choices: {', '.join(cls.kinds())}")
+        return cls
+
+    @classmethod
     def from_dict(cls, table: Mapping[str, Any]) -> Self:
         """The inverse of `to_dict`. Nested parts may be tables or kind names."""
         values = dict(table)
-        if cls.abstract and "kind" not in values:
-            raise InputError(f"{cls.kind} needs a kind. Valid choices: {', '.join(cls.kinds())}")
-        chosen = cls.of_kind(values.pop("kind", cls.kind))
+        chosen = cls.take_kind(values)
         for name in values:
             if name not in chosen.settings():
                 raise unknown(f"{chosen.kind} setting", name, chosen.settings())

@@ -1,7 +1,6 @@
-"""Stopping rules. Each sets a lane's `decision`, from the outcomes that have arrived."""
+"""Stopping rules. Each decides, from the outcomes that have arrived, whether to go on."""
 
 from enum import IntEnum
-from functools import cache
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -10,75 +9,44 @@ from pydantic import Field
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Known
 from rmab_fast.model.boundary import mixture_precision, normal_mixture
-from rmab_fast.model.policies import Policy, Rule, Thompson
-from rmab_fast.model.policies.base import Offsets, policy_view, resolve_sd
-from rmab_fast.model.posterior import chance_of_best
-from rmab_fast.model.spec import Index, NonNegative, OpenProbability, PerArm, Positive, Real, Spec
-from rmab_fast.native.routine import Routine
-from rmab_fast.native.state import Block, arms_of, seen_by, stage
-from rmab_fast.random.elementary import log64
+from rmab_fast.model.laws import ScoreLaw
+from rmab_fast.model.part import Context, Part, State, check_arm, resolve_sd
+from rmab_fast.model.policies import Thompson
+from rmab_fast.model.spec import Index, NonNegative, OpenProbability, PerArm, Positive, Real
 
 
 class Decision(IntEnum):
-    """Why a replication ended."""
+    """Why a replication ended. A rule that does not fire returns `CONTINUE`."""
 
     CAP = 0  # it reached the horizon and the rule never fired
+    CONTINUE = 0
     SUCCESS = 1  # the rule fired; for `PosteriorStop`, superiority
     FUTILITY = 2
 
 
-_SUCCESS, _FUTILITY = int(Decision.SUCCESS), int(Decision.FUTILITY)
+Outcome = tuple[Decision, int]
 
 
-class Stop(Spec, abstract=True):
-    """When an experiment ends before its horizon."""
+class Stop(Part, abstract=True):
+    """When an experiment ends before its horizon. Subclass it.
 
+    At each look `check(self, arms, t)` returns a `Decision`, and the arm that it names or -1. It
+    drops arm k by setting `arms.dropped[k] = t`. With `terms` and a `law`, `arms.best` holds the
+    probability that each arm still in is the best.
+    """
+
+    hooks = ("terms", "check")
+    promises: ClassVar[dict[str, Any]] = {"reads_outcomes": True}
     reads_outcomes: ClassVar[bool] = True
     least_arms: ClassVar[int] = 2
 
     @property
-    def check(self) -> Routine:
-        raise NotImplementedError
-
-    def parameters(self, horizon: int) -> tuple[float, ...]:
-        """Up to four numbers for `check`."""
-        raise NotImplementedError
-
-    def beliefs(self) -> tuple[Any, Any, Any]:
-        """As `Policy.beliefs`."""
-        return 1.0, 0.0, 0.0
-
-    @property
     def drops_arms(self) -> bool:
-        return False
+        return "dropped" in self.mentions()
 
-    def resolve(self, known: Known, policy: Policy) -> Self:
-        return self
-
-
-def check_arm(name: str, arm: int, known: Known) -> None:
-    if arm >= known.arms:
-        raise InputError(f"{name} = {arm}: should be an arm from 0 to {known.arms - 1}")
-
-
-@stage
-def _check_gap(block: Block, lo: int, hi: int, t: int) -> None:
-    arms, gap, sign = arms_of(block), block.stop[0], block.sign
-    if block.batch_size == 1 and t % len(arms):
-        return
-    first, second = block.best, block.spare
-    for lane in range(lo, hi):
-        first[lane] = second[lane] = -np.inf
-    for arm in arms:
-        origin, (n, total) = arm.trait.origin, seen_by(block, arm)
-        for lane in range(lo, hi):
-            mean = sign * (origin + total[lane] / n[lane])
-            first[lane], second[lane] = (
-                max(first[lane], mean),
-                max(second[lane], min(first[lane], mean)),
-            )
-    for lane in range(lo, hi):
-        block.decision[lane] = first[lane] > second[lane] + gap
+    def check_design(self, design: Any) -> None:
+        if not self.hook("check"):
+            raise InputError(f"{type(self).__name__} needs a method check(self, arms, t)")
 
 
 class GapStop(Stop):
@@ -89,21 +57,17 @@ class GapStop(Stop):
 
     gap: NonNegative
 
-    check = _check_gap
+    def constants(self, context: Context) -> dict[str, Any]:
+        batches = context.design.batches
+        return {"every": 1 if batches and batches.size != 1 else context.arms}
 
-    def parameters(self, horizon: int) -> tuple[float, ...]:
-        return (self.gap,)
-
-
-@stage
-def _check_pulls(block: Block, lo: int, hi: int, t: int) -> None:
-    arms, ratio = arms_of(block), block.stop[0]
-    for k in range(len(arms)):
-        arm = arms[k]
-        for lane in range(lo, hi):
-            crossed = arm.pulls[lane] >= 1 + ratio * (t - arm.pulls[lane])
-            block.decision[lane] |= crossed
-            block.winner[lane] = k if crossed else block.winner[lane]
+    def check(self: Any, arms: Any, t: int) -> Outcome:
+        first = second = -np.inf
+        for k in range(len(arms.mean)):
+            mean = np.inf if np.isnan(arms.mean[k]) else arms.mean[k]  # an untried arm may lead
+            first, second = max(first, mean), max(second, min(first, mean))
+        leads = (t % self.every == 0) & (second + self.gap < first) & (first < np.inf)
+        return Decision.SUCCESS if leads else Decision.CONTINUE, -1
 
 
 class LilStop(Stop):
@@ -111,20 +75,13 @@ class LilStop(Stop):
 
     ratio: Annotated[Real, Field(ge=1)] = 9.0
 
-    check = _check_pulls
     reads_outcomes = False
 
-    def parameters(self, horizon: int) -> tuple[float, ...]:
-        return (self.ratio,)
-
-
-@stage
-def _check_mean(block: Block, lo: int, hi: int, t: int) -> None:
-    arm, boundary, width = arms_of(block)[np.int64(block.stop[0])], block.stop[1], block.stop[2]
-    side, origin, (n, total) = block.stop[3], arm.trait.origin, seen_by(block, arm)
-    for lane in range(lo, hi):
-        beyond = side * (origin + total[lane] / n[lane] - boundary)
-        block.decision[lane] = beyond >= width / np.sqrt(n[lane])
+    def check(self, arms: Any, t: int) -> Outcome:
+        winner = -1
+        for k in range(len(arms.pulls)):
+            winner = k if arms.pulls[k] >= 1 + self.ratio * (t - arms.pulls[k]) else winner
+        return Decision.SUCCESS if (winner >= 0) & (t >= len(arms.pulls)) else Decision.CONTINUE, winner
 
 
 class MeanStop(Stop):
@@ -138,33 +95,20 @@ class MeanStop(Stop):
     arm: Index = 0
     side: Literal["above", "below"] = "above"
 
-    check = _check_mean
     least_arms = 1
 
-    def parameters(self, horizon: int) -> tuple[float, ...]:
-        return self.arm, self.boundary, self.width, 1 if self.side == "above" else -1
+    @property
+    def direction(self) -> float:
+        return 1.0 if self.side == "above" else -1.0
 
-    def resolve(self, known: Known, policy: Policy) -> Self:
+    def resolve(self, known: Known) -> Self:
         check_arm("MeanStop.arm", self.arm, known)
         return self
 
-
-@stage
-def _check_sequences(block: Block, lo: int, hi: int, t: int) -> None:
-    j, k, rho, alpha = int(block.stop[0]), int(block.stop[1]), block.stop[2], block.stop[3]
-    lead, reach = block.best, block.spare
-    for lane in range(lo, hi):
-        lead[lane] = reach[lane] = 0.0
-    for index, side in ((j, block.sign), (k, -block.sign)):
-        arm = arms_of(block)[index]
-        origin, sd, (n, total) = arm.trait.origin, arm.trait.stop_sd, seen_by(block, arm)
-        for lane in range(lo, hi):
-            lead[lane] += side * (origin + total[lane] / n[lane])
-            reach[lane] += sd * normal_mixture(n[lane], rho, alpha, log64) / n[lane]
-    for lane in range(lo, hi):
-        apart = abs(lead[lane]) > reach[lane]
-        block.decision[lane] = apart
-        block.winner[lane] = (j if lead[lane] > 0 else k) if apart else -1
+    def check(self: Any, arms: Any, t: int) -> Outcome:
+        beyond = self.direction * (self.sign * arms.mean[self.arm] - self.boundary)
+        crossed = beyond >= self.width / np.sqrt(arms.n[self.arm])
+        return Decision.SUCCESS if crossed else Decision.CONTINUE, -1
 
 
 class SequentialTest(Stop):
@@ -181,20 +125,12 @@ class SequentialTest(Stop):
     sd: PerArm | None = None
     tightest: Positive | None = None
 
-    check = _check_sequences
-
     def _check(self) -> None:
+        super()._check()
         if self.arm == self.versus:
             raise InputError(f"SequentialTest.versus = {self.versus}: should differ from arm")
 
-    def parameters(self, horizon: int) -> tuple[float, ...]:
-        each = self.alpha / 2
-        return self.arm, self.versus, mixture_precision(self.tightest or horizon / 10, each), each
-
-    def beliefs(self) -> tuple[Any, Any, Any]:
-        return self.sd, 0.0, 0.0
-
-    def resolve(self, known: Known, policy: Policy) -> Self:
+    def resolve(self, known: Known) -> Self:
         check_arm("SequentialTest.arm", self.arm, known)
         check_arm("SequentialTest.versus", self.versus, known)
         if self.sd is None and known.sub_gaussian is None:
@@ -204,45 +140,19 @@ class SequentialTest(Stop):
         scales = known._replace(family=None, sds=known.sub_gaussian)
         return self.replace(sd=resolve_sd(self, self.sd, scales))
 
+    def constants(self, context: Context) -> dict[str, Any]:
+        return {"rho": mixture_precision(self.tightest or context.horizon / 10, self.alpha / 2)}
 
-@cache
-def _check_posterior(rule: Rule) -> Routine:
-    density: Any = rule.density
-    terms, integrate = rule.terms, chance_of_best(density)
+    def arm_constants(self, context: Context) -> dict[str, Any]:
+        return {"scale": self.sd}
 
-    @stage
-    def check_posterior(block: Block, lo: int, hi: int, t: int) -> None:
-        arms, sign = arms_of(block), block.sign
-        superiority, futility, drop = block.stop[0], block.stop[1], block.stop[2]
-        for lane in range(lo, hi):
-            waiting = False
-            for arm in arms:
-                trait, (seen, seen_total) = arm.trait, seen_by(block, arm)
-                offsets = Offsets(trait.origin, trait.stop_prior_n, trait.stop_prior_total)
-                n, total = policy_view(sign, offsets, seen[lane], seen_total[lane])
-                arm.p, arm.q = terms(trait.stop_sd, total / n, n, (0.0, 0.0, 0.0, 0.0, sign))
-                arm.eligible, waiting = arm.dropped[lane] == 0, waiting or seen[lane] == 0
-            if waiting:
-                continue
-            integrate(block)
-            leader, treatment = 0, 0.0
-            for k in range(1, len(arms)):
-                leader = k if arms[k].weight > arms[leader].weight else leader
-                treatment = max(treatment, arms[k].weight)
-            left = 0
-            for k in range(len(arms)):
-                kept = k == leader or (k == 0 and block.protects_control)
-                if arms[k].eligible and not kept and arms[k].weight < drop:
-                    arms[k].dropped[lane] = t
-                left += arms[k].dropped[lane] == 0
-            if treatment < futility or (left == 1 and leader == 0 and block.protects_control):
-                block.decision[lane], block.winner[lane] = _FUTILITY, 0
-                continue
-            block.peak[lane] = max(block.peak[lane], arms[leader].weight if left > 1 else np.inf)
-            if block.peak[lane] > superiority:
-                block.decision[lane], block.winner[lane] = _SUCCESS, leader
+    def radius(self: Any, arms: Any, k: int) -> float:
+        return arms.scale[k] * normal_mixture(arms.n[k], self.rho, self.alpha / 2) / arms.n[k]
 
-    return check_posterior
+    def check(self, arms: Any, t: int) -> Outcome:
+        lead = arms.mean[self.arm] - arms.mean[self.versus]
+        apart = abs(lead) > self.radius(arms, self.arm) + self.radius(arms, self.versus)
+        return Decision.SUCCESS if apart else Decision.CONTINUE, self.arm if lead > 0 else self.versus
 
 
 class PosteriorStop(Stop):
@@ -259,24 +169,53 @@ class PosteriorStop(Stop):
     drop: Annotated[Real, Field(ge=0, lt=0.5)] = 0.0
     posterior: Thompson | None = None
 
+    # The highest probability that could have stopped the trial, which calibration reads.
+    state = State(peak=0)
+    reports = ("peak",)
+
     @property
     def _model(self) -> Thompson:
         return self.posterior or Thompson()
 
     @property
-    def check(self) -> Routine:
-        return _check_posterior(self._model.rule)
+    def terms(self) -> Any:
+        return self._model.terms
+
+    @property
+    def law(self) -> ScoreLaw:
+        return self._model.law
 
     @property
     def drops_arms(self) -> bool:
         return self.drop > 0
 
-    def parameters(self, horizon: int) -> tuple[float, ...]:
-        return self.superiority, self.futility, self.drop
+    def prior(self) -> tuple[Any, Any]:
+        return self._model.prior()
 
-    def beliefs(self) -> tuple[Any, Any, Any]:
-        return self._model.beliefs()
+    def arm_constants(self, context: Context) -> dict[str, Any]:
+        return self._model.arm_constants(context)
 
-    def resolve(self, known: Known, policy: Policy) -> Self:
-        own = policy if isinstance(policy, Thompson) else Thompson()
+    def constants(self, context: Context) -> dict[str, Any]:
+        allocation = context.design.allocation
+        return {"keeps_control": bool(self.futility or (allocation and allocation.control_share))}
+
+    def resolve(self, known: Known) -> Self:
+        own = known.policy if type(known.policy) is Thompson else Thompson()
         return self.replace(posterior=(self.posterior or own).resolve(known))
+
+    def check(self: Any, arms: Any, t: int) -> Outcome:
+        leader, treatment, left = 0, 0.0, 0
+        for k in range(len(arms.best)):
+            if arms.n[k] == 0:
+                return Decision.CONTINUE, -1
+            leader = k if arms.best[k] > arms.best[leader] else leader
+            treatment = max(treatment, arms.best[k] if k else 0.0)
+        for k in range(len(arms.best)):
+            kept = k == leader or (k == 0 and self.keeps_control)
+            if arms.dropped[k] == 0 and not kept and arms.best[k] < self.drop:
+                arms.dropped[k] = t
+            left += arms.dropped[k] == 0
+        if treatment < self.futility or (left == 1 and leader == 0 and self.keeps_control):
+            return Decision.FUTILITY, 0
+        arms.peak[0] = max(arms.peak[0], arms.best[leader] if left > 1 else np.inf)
+        return Decision.SUCCESS if arms.peak[0] > self.superiority else Decision.CONTINUE, leader

@@ -1,1 +1,1 @@
-"""The bottom layer: how code is compiled and cached, and the memory that it works on."""
+"""The bottom layer: how code is compiled and cached. Only this layer uses Numba's internals."""

@@ -41,7 +41,7 @@ def _logarithm(real: Any, integer: Any, terms: int) -> Callable[[Any], Any]:
         exponent = integer(integer(bits - root_half) >> digits)
         mantissa = reinterpret(integer(bits - (exponent << digits)), real)
         s = (mantissa - one) / (mantissa + one)
-        return multiply_add(s, horner(series, s * s), real(exponent) * ln2)
+        return multiply_add(s, horner(series, s * s), real(np.int32(exponent)) * ln2)
 
     return logarithm
 
@@ -49,18 +49,48 @@ def _logarithm(real: Any, integer: Any, terms: int) -> Callable[[Any], Any]:
 log32 = _logarithm(np.float32, np.int32, 5)
 log64 = _logarithm(np.float64, np.int64, 10)
 
-_EXPM1 = coefficients((1 / math.factorial(i + 1) for i in range(12)), np.float64)
+_EXPM1 = coefficients((1 / math.factorial(i + 1) for i in range(13)), np.float64)
+_LN2_ERROR = 2.3190468138462996e-17  # ln 2, less the double that is nearest to it
+_ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in a double's last bits
 _EXP2 = coefficients(math.log(2) ** i / math.factorial(i) for i in range(7))
 _SINE = coefficients((-1) ** i / math.factorial(2 * i + 1) for i in range(7))
 
 
 @inline
+def _power_of_two(whole: float) -> float:
+    """AVX2 cannot convert doubles to 64-bit integers, so the exponent comes from `_ROUNDER`."""
+    return reinterpret((reinterpret(whole + _ROUNDER, np.int64) + 1023) << 52, np.float64)
+
+
+@inline
+def _reduced(x: float) -> tuple[float, float]:
+    """The whole p and the small r for which e^x = 2^p·(1 + r)."""
+    power = np.floor(x * (1 / math.log(2)) + 0.5)
+    rest = multiply_add(power, -_LN2_ERROR, multiply_add(power, -math.log(2), x))
+    return power, rest * horner(_EXPM1, rest)
+
+
+@inline
 def expm1(x: float) -> float:
     """e^x - 1, for x between -700 and 700."""
-    power = np.floor(x * (1 / math.log(2)) + 0.5)
-    rest = x - power * math.log(2)
-    scale = reinterpret((np.int64(power) + 1023) << 52, np.float64)
-    return scale * rest * horner(_EXPM1, rest) + (scale - 1)
+    power, rest = _reduced(x)
+    return _power_of_two(power) * rest + (_power_of_two(power) - 1)
+
+
+@inline
+def exp(x: float) -> float:
+    """`math.exp` for any x, to the last digit or two."""
+    power, rest = _reduced(-800.0 if x < -800 else 800.0 if x > 800 else x)
+    half = np.floor(power / 2)  # in two steps, to reach infinity and the subnormal numbers
+    return (1 + rest) * _power_of_two(half) * _power_of_two(power - half)
+
+
+@inline
+def log(x: float) -> float:
+    """`math.log` for any x, to the last digit or two."""
+    tiny = x < 2.0**-1000
+    value = log64(x * 2.0**100 if tiny else x) - (100 * math.log(2) if tiny else 0.0)
+    return value if (x > 0) & (x < np.inf) else -np.inf if x == 0 else x if x > 0 else np.nan
 
 
 @inline

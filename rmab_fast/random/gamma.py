@@ -1,26 +1,32 @@
 """Gamma draws by Marsaglia and Tsang's (2000) method.
 
 With d = shape - 1/3 and a normal z, propose d·r³ where r = 1 + z/√(9d). Nearly all proposals
-pass a bound that needs no logarithm; lanes test that together, and settle the rest one by one.
+pass a bound that needs no logarithm. The doubtful ones are gathered into a short list, which is
+tested exactly and drawn again until it is empty, so every step is SIMD code.
 """
 
-import math
+from typing import Any
 
 import numpy as np
 from numba import types
 
+from rmab_fast.native.compiler import interleaved_lanes, lanes
 from rmab_fast.native.routine import inline, routine
-from rmab_fast.native.state import Block, over_lanes, signature
 from rmab_fast.random.draws import draw_exponential, draw_normal
-from rmab_fast.random.elementary import f32
+from rmab_fast.random.elementary import exp, f32, log64
 from rmab_fast.random.philox import philox
-from rmab_fast.random.streams import POLICY, RETRY, label, lane_normals, lane_words, padded
-from rmab_fast.random.variates import exponential, normal, uniform
+from rmab_fast.random.streams import GAMMA, LANES, RETRY, Streams, label, padded, signature
+from rmab_fast.random.variates import normal, uniform
+
+_INTEGER = types.int64
+_SMALLEST = 1e-300  # keeps the ratio of two draws defined
 
 
 @inline
-def _root(d: float, z: float) -> float:
-    return 1 + np.float64(f32(z) / np.sqrt(f32(9 * d)))
+def _proposal(shape: float, z: Any) -> tuple[float, float]:
+    """d and r. A shape under 1 is drawn as shape + 1, and scaled afterwards."""
+    d = shape + (shape < 1) - 1 / 3
+    return d, 1 + np.float64(f32(z) / np.sqrt(f32(9 * d)))
 
 
 @inline
@@ -30,55 +36,95 @@ def _surely_passes(d: float, z: float, root: float, e: float) -> bool:
 
 
 @inline
-def _attempt(shape: float, z: float, e: float, boost: float) -> float:
-    """A draw or -1, from exponentials `e` and `boost`. Gamma(a) is Gamma(a + 1)·U^(1/a)."""
-    d = shape + (shape < 1) - 1 / 3
-    root = _root(d, z)
-    cube = root * root * root
-    if not _surely_passes(d, z, root, e) and (
-        root <= 0 or z * z / 2 + d * (1 - cube + 3 * math.log(root)) < -e
-    ):
-        return -1.0
-    return max(d * cube * math.exp(-boost / shape), 1e-300) if shape < 1 else d * cube
+def _passes(d: float, z: float, root: float, e: float) -> bool:
+    """The exact test, against an exponential draw `e`. A NaN passes, so that no loop is endless."""
+    return not (root <= 0) | (z * z / 2 + d * (1 - root * root * root + 3 * log64(root)) < -e)
 
 
-@routine(signature(types.uint64, types.int64, types.uint32))
-def _settle(block: Block, lane: int, position: int, word: int) -> None:
-    shape, value, attempt = block.a[lane], -1.0, 0
-    if shape >= 1:
-        value = _attempt(shape, np.float64(block.variate[lane]), -math.log1p(-uniform(word)), 0.0)
-    while value < 0:
-        tag, replication = label(RETRY, attempt), block.replication[lane]
-        z, e, boost, _ = philox(block.seed, position, tag, replication, position >> 32)
-        value = _attempt(shape, np.float64(normal(z)), exponential(e), exponential(boost))
-        attempt += 1
-    block.noise[lane] = value
+@inline
+def _scaled(shape: float, draw: float, e: float) -> float:
+    """Gamma(a) is Gamma(a + 1)·U^(1/a), and U is e^-e."""
+    return max(draw * exp(-e / shape), _SMALLEST)
 
 
-@routine(over_lanes(types.int64), interleave=2)
-def lane_gammas(block: Block, lo: int, hi: int, position: int) -> None:
-    """Fill `noise` with gamma draws of the shapes in `a`."""
-    lane_normals(block, lo, hi, POLICY, 2 * position)
-    words = lane_words(block, lo, hi, POLICY, 2 * position + 1)
-    for lane in range(lo, padded(lo, hi)):
-        d, z = block.a[lane] - 1 / 3, np.float64(block.variate[lane])
-        root = _root(d, z)
-        # A uniform u is under the exponential -ln(1 - u) that it stands for.
-        sure = _surely_passes(d, z, root, uniform(words[lane])) & (block.a[lane] >= 1)
-        block.noise[lane], block.second_word[lane] = d * (root * root * root), not sure
+@routine(signature(_INTEGER, _INTEGER), "interleaved")
+def _fill_words(streams: Streams, count: int, position: int) -> None:
+    seed, tag = streams.seed, label(GAMMA, 0)
+    for lane in interleaved_lanes(count):
+        four = philox(seed, position, tag, streams.replication[lane], position >> 32)
+        streams.word[lane], streams.second_word[lane] = four[:2]
+        streams.test[lane], streams.test[LANES + lane] = four[2:]
+
+
+@routine(signature(_INTEGER, _INTEGER, _INTEGER, returns=_INTEGER))
+def _settle(streams: Streams, count: int, position: int, attempt: int) -> int:
+    """Test the doubtful proposals exactly. Return how many failed, and leave new ones for those."""
+    seed, small = streams.seed, False
+    for i in lanes(padded(count)):
+        shape, z = streams.doubtful_shape[i], np.float64(streams.doubtful_proposal[i])
+        d, root = _proposal(shape, z)
+        e = -log64(1 - uniform(streams.doubtful_test[i]))
+        passed = _surely_passes(d, z, root, e) | _passes(d, z, root, e)
+        streams.doubtful_gamma[i] = d * (root * root * root) if passed else -1.0
+        tag = label(RETRY, 2 * attempt + (streams.doubtful[i] >= LANES))
+        four = philox(seed, position, tag, streams.doubtful_replication[i], position >> 32)
+        streams.doubtful_proposal[i], streams.doubtful_test[i] = normal(four[0]), four[1]
+        small |= (shape < 1) & (i < count)
+    if small:  # a proposal that passed has no use for its next test, so that word scales it
+        for i in lanes(padded(count)):
+            shape, draw = streams.doubtful_shape[i], streams.doubtful_gamma[i]
+            scaled = _scaled(shape, draw, -log64(uniform(streams.doubtful_test[i])))
+            streams.doubtful_gamma[i] = scaled if (shape < 1) & (draw >= 0) else draw
+    left = np.uint64(0)
+    for i in range(np.uint64(count)):
+        place, draw = streams.doubtful[i], streams.doubtful_gamma[i]
+        streams.gamma[place], streams.doubtful[left] = draw, place
+        streams.doubtful_shape[left] = streams.doubtful_shape[i]
+        streams.doubtful_replication[left] = streams.doubtful_replication[i]
+        streams.doubtful_proposal[left] = streams.doubtful_proposal[i]
+        streams.doubtful_test[left] = streams.doubtful_test[i]
+        left += np.uint64(draw < 0)
+    return np.int64(left)
+
+
+@routine(signature(_INTEGER, _INTEGER, _INTEGER), "interleaved")
+def lane_gammas(streams: Streams, count: int, each: int, position: int) -> None:
+    """Fill `gamma` with draws of the shapes in `shape`, one or two for `each` of `count` lanes.
+
+    A lane's second shape and draw are `LANES` places after its first.
+    """
+    _fill_words(streams, padded(count), position)
     doubtful = np.uint64(0)
-    for lane in range(lo, hi):
-        block.index[doubtful] = lane
-        doubtful += np.uint64(block.second_word[lane])
+    for row in range(each):
+        first, words = np.uint64(row * LANES), streams.second_word if row else streams.word
+        for lane in interleaved_lanes(padded(count)):
+            streams.proposal[first + lane] = normal(words[lane])
+        for lane in lanes(padded(count)):
+            shape, z = streams.shape[first + lane], np.float64(streams.proposal[first + lane])
+            d, root = _proposal(shape, z)
+            # A uniform u is under the exponential -ln(1 - u) that it stands for.
+            sure = _surely_passes(d, z, root, uniform(streams.test[first + lane])) & (shape >= 1)
+            streams.gamma[first + lane] = d * (root * root * root) if sure else -1.0
+        for place in range(first, first + np.uint64(count)):
+            streams.doubtful[doubtful] = place
+            doubtful += np.uint64(streams.gamma[place] < 0)
     for i in range(doubtful):
-        _settle(block, block.index[i], position, words[block.index[i]])
+        place = streams.doubtful[i]
+        streams.doubtful_shape[i] = streams.shape[place]
+        streams.doubtful_proposal[i] = streams.proposal[place]
+        streams.doubtful_test[i] = streams.test[place]
+        streams.doubtful_replication[i] = streams.replication[place % np.uint32(LANES)]
+    left, attempt = np.int64(doubtful), 0
+    while left:
+        left, attempt = _settle(streams, left, position, attempt), attempt + 1
 
 
 @routine(signature(types.float64, returns=types.float64))
-def draw_gamma(block: Block, shape: float) -> float:
-    """One gamma draw for a lane that plays alone."""
+def draw_gamma(streams: Streams, shape: float) -> float:
+    """One gamma draw, for a lane that is skipping ahead."""
     while True:
-        boost = draw_exponential(block) if shape < 1 else 0.0
-        value = _attempt(shape, draw_normal(block), draw_exponential(block), boost)
-        if not value < 0:
-            return value
+        z, e = draw_normal(streams), draw_exponential(streams)
+        d, root = _proposal(shape, z)
+        if _surely_passes(d, z, root, e) or _passes(d, z, root, e):
+            draw = d * (root * root * root)
+            return _scaled(shape, draw, draw_exponential(streams)) if shape < 1 else draw

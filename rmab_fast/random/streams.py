@@ -1,26 +1,55 @@
 """Where each random word comes from.
 
 The key is the seed and the counter is (position, stream and arm, replication, extra), so no two
-uses share a word and any of them can be recomputed alone.
+uses share a word and any of them can be computed on its own. Up to `LANES` replications are drawn
+for at once, one to a *lane*, so that a loop over lanes becomes SIMD code.
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-from numba import types
+from numba import from_dtype, types
 
+from rmab_fast.native.compiler import interleaved_lanes
+from rmab_fast.native.records import fields
 from rmab_fast.native.routine import Routine, inline, routine
-from rmab_fast.native.state import LANE_STREAMS, LANES, Block, over_lanes, signature
 from rmab_fast.random.philox import philox
-from rmab_fast.random.variates import gumbel, laplace, normal
+from rmab_fast.random.variates import gumbel, laplace, normal, uniform
 
+LANES = 128
 # Streams that all lanes read at one position, which follows from the round.
-COIN, TIE, POLICY, RANDOMIZER = range(LANE_STREAMS)
-# Streams with a position for each pull of each arm, and those that one lane reads alone.
-REWARD, SECOND_REWARD, COUNTER, RETRY, ALONE, IMPORTANCE = range(LANE_STREAMS, LANE_STREAMS + 6)
+COIN, TIE, POLICY, RANDOMIZER = range(_SHARED := 4)
+# Streams with a position for each pull of each arm, and those that one lane reads for itself.
+REWARD, SECOND_REWARD, OUTCOME, RETRY, SKIPPING, IMPORTANCE, GAMMA = range(_SHARED, _SHARED + 7)
 
-_INTEGER = types.int64
+Streams: TypeAlias = Any
+STREAMS = np.dtype(
+    [
+        # Each lane's replication, and the arm and the pull whose word `pull_words` gives.
+        *fields("i8", "replication arm pull", LANES),
+        *fields("u4", "word second_word", LANES),
+        ("variate", "f4", (LANES,)),
+        ("words", "u4", (4 * _SHARED, LANES)),  # Philox gives four words at a time
+        # Gamma draws, two to a lane; see gamma.py.
+        *fields("f8", "shape gamma doubtful_shape doubtful_gamma", 2 * LANES),
+        *fields("f4", "proposal doubtful_proposal", 2 * LANES),
+        *fields("u4", "test doubtful_test doubtful doubtful_replication", 2 * LANES),
+        # Draws one at a time; see draws.py.
+        *fields("f8", "normals exponentials uniforms", LANES),
+        *fields("i8", "normals_used exponentials_used uniforms_used"),
+        *fields("i8", "own_replication own_start own_page"),
+        ("seed", "u8"),
+        ("quad", "i8", (_SHARED,)),  # which four words of each stream are in `words`
+        ("padding", "i8", (5,)),  # to whole cache lines
+    ]
+)
+_STREAMS, _INTEGER = from_dtype(STREAMS), types.int64
+
+
+def signature(*arguments: Any, returns: Any = types.void) -> Any:
+    """The signature of a routine that takes the streams first."""
+    return returns(_STREAMS, *arguments)
 
 
 @inline
@@ -29,68 +58,69 @@ def label(stream: int, arm: int) -> int:
 
 
 @inline
-def padded(lo: int, hi: int) -> Any:
-    """`hi` rounded up to whole vectors, for loops that only write scratch rows."""
-    end: Any = np.int64(hi)
-    return np.uint64(min((end + 15) & ~15, LANES) if hi - lo > 2 else end)
+def padded(count: int) -> int:
+    """`count` rounded up to whole vectors, for loops that only write scratch rows."""
+    return (count + 15) & ~15 if count > 2 else count
 
 
-@routine(over_lanes(_INTEGER, _INTEGER), interleave=4)
-def _fill_quad(block: Block, lo: int, hi: int, stream: int, quad: int) -> None:
-    seed, tag, row = block.seed, label(stream, 0), np.uint64(4 * stream)
-    words = block.words[row:]
-    for lane in range(lo, padded(lo, hi)):
-        w0, w1, w2, w3 = philox(seed, quad, tag, block.replication[lane], quad >> 32)
-        words[3, lane], words[2, lane], words[1, lane], words[0, lane] = w3, w2, w1, w0
-    block.quad[stream] = quad
-
-
-@inline
-def lane_words(block: Block, lo: int, hi: int, stream: int, position: int) -> Any:
-    """Each lane's word at `position` of a stream. They come in fours, and the last are kept."""
-    if block.quad[stream] != position >> 2:
-        _fill_quad(block, lo, hi, stream, position >> 2)
-    return block.words[4 * stream + (position & 3)]
+@routine(signature(_INTEGER, _INTEGER, _INTEGER), "interleaved")
+def _fill_quad(streams: Streams, count: int, stream: int, quad: int) -> None:
+    seed, tag, row, words = streams.seed, label(stream, 0), np.uint64(4 * stream), streams.words
+    for lane in interleaved_lanes(padded(count)):
+        w0, w1, w2, w3 = philox(seed, quad, tag, streams.replication[lane], quad >> 32)
+        words[row, lane], words[row + 1, lane], words[row + 2, lane] = w0, w1, w2
+        words[row + 3, lane] = w3
+    streams.quad[stream] = quad
 
 
 @inline
-def forget_words(block: Block) -> None:
-    """Call when the lanes in play change, since the kept words are then another's."""
-    for stream in range(LANE_STREAMS):
-        block.quad[stream] = -1
+def lane_words(streams: Streams, count: int, stream: int, position: int) -> Any:
+    """The word at `position` of a stream, for each of the first `count` lanes."""
+    if streams.quad[stream] != position >> 2:
+        _fill_quad(streams, count, stream, position >> 2)
+    return streams.words[np.uint64(4 * stream + (position & 3))]
 
 
-@routine(over_lanes(_INTEGER), interleave=4)
-def pull_words(block: Block, lo: int, hi: int, stream: int) -> None:
-    """Fill `word` with each lane's word for pull `index` of arm `pick`."""
-    seed = block.seed
-    for lane in range(lo, padded(lo, hi)):
-        index, tag = block.index[lane], label(stream, block.pick[lane])
-        w0, w1, w2, w3 = philox(seed, index >> 2, tag, block.replication[lane], 0)
-        even, odd = (w2 if index & 2 else w0), (w3 if index & 2 else w1)
-        block.word[lane] = odd if index & 1 else even
+@inline
+def forget_words(streams: Streams) -> None:
+    """Call when the lanes in play change, since the kept words are then another lane's."""
+    for stream in range(_SHARED):
+        streams.quad[stream] = -1
 
 
-@routine(signature(_INTEGER, _INTEGER, _INTEGER, _INTEGER), interleave=4)
-def page_words(block: Block, replication: int, tag: int, page: int, extra: int) -> None:
+@routine(signature(_INTEGER, _INTEGER), "interleaved")
+def pull_words(streams: Streams, count: int, stream: int) -> None:
+    """Fill `word` with each lane's word for its `pull` of its `arm`."""
+    seed = streams.seed
+    for lane in interleaved_lanes(padded(count)):
+        pull, tag = streams.pull[lane], label(stream, streams.arm[lane])
+        w0, w1, w2, w3 = philox(seed, pull >> 2, tag, streams.replication[lane], 0)
+        even, odd = (w2 if pull & 2 else w0), (w3 if pull & 2 else w1)
+        streams.word[lane] = odd if pull & 1 else even
+
+
+@routine(signature(_INTEGER, _INTEGER, _INTEGER, _INTEGER), "interleaved")
+def page_words(streams: Streams, replication: int, tag: int, page: int, extra: int) -> None:
     """Fill `word` with `LANES` successive words of one replication's stream."""
-    seed, word = block.seed, block.word
-    for quad in range(LANES // 4):
+    seed, word = streams.seed, streams.word
+    for quad in interleaved_lanes(LANES // 4):
         four = philox(seed, page * (LANES // 4) + quad, tag, replication, extra)
         word[4 * quad], word[4 * quad + 1], word[4 * quad + 2], word[4 * quad + 3] = four
 
 
+VARIATES = signature(_INTEGER, _INTEGER, _INTEGER)
+
+
 def _lane_variates(variate: Callable[[Any], Any]) -> Routine:
-    @routine(over_lanes(_INTEGER, _INTEGER), interleave=4)
-    def lane_variates(block: Block, lo: int, hi: int, stream: int, position: int) -> None:
+    @routine(VARIATES, "interleaved")
+    def lane_variates(streams: Streams, count: int, stream: int, position: int) -> None:
         """Fill `variate` with each lane's draw at `position` of a stream."""
-        words = lane_words(block, lo, hi, stream, position)
-        for lane in range(lo, padded(lo, hi)):
-            block.variate[lane] = variate(words[lane])
+        words = lane_words(streams, count, stream, position)
+        for lane in interleaved_lanes(padded(count)):
+            streams.variate[lane] = variate(words[lane])
 
     return lane_variates
 
 
-lane_normals = _lane_variates(normal)
-lane_gumbels = _lane_variates(gumbel)
-lane_laplaces = _lane_variates(laplace)
+NOISES = {"normal": normal, "gumbel": gumbel, "laplace": laplace, "uniform": uniform}
+LANE_NOISES = {name: _lane_variates(variate) for name, variate in NOISES.items()}

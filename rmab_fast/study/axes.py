@@ -84,9 +84,7 @@ def _word(value: str, annotation: Any) -> Any:
 def split_kind(base: type[Spec], table: Mapping[str, Any]) -> tuple[type[Spec], dict[str, Any]]:
     """The class that a table names, and its settings."""
     table = {"kind" if canonical(key) == "kind" else key: value for key, value in table.items()}
-    if base.abstract and "kind" not in table:
-        raise InputError(f"needs a kind. Valid choices: {', '.join(base.kinds())}")
-    chosen = base.of_kind(table.pop("kind", base.kind))
+    chosen = base.take_kind(table)
     return chosen, respelled(table, chosen.settings(), f"{chosen.kind} setting")
 
 

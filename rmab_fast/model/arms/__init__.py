@@ -1,6 +1,6 @@
 """Arms: the reward distributions."""
 
-from rmab_fast.model.arms.base import Arms, Family, Known, Law, Sampler
+from rmab_fast.model.arms.base import Arms, Family, Known, Sampler, Traits
 from rmab_fast.model.arms.data import Resample, RewardTable, lay_out
 from rmab_fast.model.arms.families import Bernoulli, Exponential, Gaussian, Poisson, StudentT
 
@@ -11,11 +11,11 @@ __all__ = [
     "Family",
     "Gaussian",
     "Known",
-    "Law",
     "Poisson",
     "Resample",
     "RewardTable",
     "Sampler",
     "StudentT",
+    "Traits",
     "lay_out",
 ]

@@ -16,33 +16,44 @@ from rmab_fast.model.spec import (
     Spec,
 )
 from rmab_fast.native.routine import inline
-from rmab_fast.native.state import TRAIT
 
 Family = Literal["gaussian", "bernoulli", "poisson", "exponential"]
 ARM_COUNT = Field(min_length=1, max_length=MAX_ARMS)
 
 
 class Known(NamedTuple):
-    """What a design may learn of the arms. A log tells less than true arms do."""
+    """What a design may learn of the arms. A log tells less than true arms do.
+
+    The other parts of a design are also told its `policy`.
+    """
 
     arms: int
     family: Family | None = None
     sds: tuple[float, ...] | None = None
     support: tuple[float, float] = (-math.inf, math.inf)
     sub_gaussian: tuple[float, ...] | None = None
+    policy: Any = None
 
 
-class Law(NamedTuple):
-    """The traits of one arm that place its rewards, as values that stay in registers."""
+class Traits(NamedTuple):
+    """What places one arm's rewards.
 
+    Rewards are summed as offsets from `origin`, which keeps variances right for huge means.
+    `level` is the mean as such an offset. `start` and `size` locate the arm's data in a table.
+    """
+
+    origin: float
     level: float
     scale: float
-    start: int
-    size: int
+    start: float
+    size: float
+
+
+TRAITS = np.dtype([(name, "f8") for name in Traits._fields])
 
 
 class Sampler(NamedTuple):
-    """A reward is `place(law, table, word, variate(word, second_word, shape), index)`.
+    """A reward is `place(traits, table, word, variate(word, second_word, shape), index)`.
 
     `variate` is the costly part and the same for every arm, so it runs as SIMD code. `place`
     gives the reward as an offset from the arm's origin.
@@ -64,6 +75,10 @@ class Arms(Spec, abstract=True):
     names: tuple[str, ...] | None = dataclasses.field(default=None, kw_only=True)
 
     sampler: ClassVar[Sampler]
+    may_be_missing: ClassVar[bool] = False
+    """Whether a reward may be NaN, which is an outcome that does not arrive."""
+    may_run_out: ClassVar[bool] = False
+    """Whether a pull may find no reward left, which is an error."""
 
     if TYPE_CHECKING:
 
@@ -136,13 +151,14 @@ class Arms(Spec, abstract=True):
 
     def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """The traits and the table that the sampler reads."""
-        traits = np.zeros(len(self), TRAIT)
+        traits = np.zeros(len(self), TRAITS)
         traits["level"] = self.means
         return traits, np.empty(0)
 
 
-def tabled(columns: list[NDArray], origin: float = 0.0) -> tuple[NDArray[Any], NDArray]:
-    traits = np.zeros(len(columns), TRAIT)
+def tabled(columns: list[NDArray], origin: Any = 0.0) -> tuple[NDArray[Any], NDArray]:
+    """The traits and the table for arms that each have a column of data."""
+    traits = np.zeros(len(columns), TRAITS)
     traits["origin"], traits["size"] = origin, [len(column) for column in columns]
     traits["start"] = np.cumsum(traits["size"]) - traits["size"]
-    return traits, np.concatenate(columns) - origin
+    return traits, np.concatenate(columns) - traits["origin"].repeat(traits["size"].astype(int))

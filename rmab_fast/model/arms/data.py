@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
-from rmab_fast.model.arms.base import ARM_COUNT, Arms, Family, Law, Sampler, no_variate, tabled
+from rmab_fast.model.arms.base import ARM_COUNT, Arms, Family, Sampler, Traits, no_variate, tabled
 from rmab_fast.model.spec import Real
 from rmab_fast.native.routine import inline
 from rmab_fast.random.variates import uniform
@@ -55,17 +55,21 @@ class _Data(Arms, abstract=True):
         return lay_out(self._columns)
 
 
-def lay_out(columns: list[NDArray[np.float64]]) -> tuple[NDArray[Any], NDArray[np.float64]]:
-    """Traits and table for given rewards. One origin serves all arms, so that ties stay ties."""
-    values = np.concatenate(columns)
-    known = values[~np.isnan(values)]
+def _origin(column: NDArray[np.float64]) -> float:
+    """0, so that equal sums stay exact ties, unless squares round it would lose six digits."""
+    known = column[~np.isnan(column)]
     far_from_zero = known.size and np.ptp(known) < 1e-3 * np.abs(known).min()
-    return tabled(columns, float(known[0]) if far_from_zero else 0.0)
+    return float(known.min()) if far_from_zero else 0.0
+
+
+def lay_out(columns: list[NDArray[np.float64]]) -> tuple[NDArray[Any], NDArray[np.float64]]:
+    """The traits and the table for given rewards."""
+    return tabled(columns, list(map(_origin, columns)))
 
 
 @inline
-def _any_entry(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
-    return table[np.uint64(law.start + np.int64(uniform(word) * law.size))]
+def _any_entry(arm: Traits, table: Any, word: Any, variate: Any, index: int) -> float:
+    return table[np.uint64(int(arm.start) + int(uniform(word) * arm.size))]
 
 
 class Resample(_Data):
@@ -75,11 +79,12 @@ class Resample(_Data):
 
 
 @inline
-def _next_entry(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
-    return table[np.uint64(law.start + index)] if index < law.size else np.nan
+def _next_entry(arm: Traits, table: Any, word: Any, variate: Any, index: int) -> float:
+    return table[np.uint64(int(arm.start) + index)] if index < arm.size else np.nan
 
 
 class RewardTable(_Data):
     """Fixed rewards: in every replication the i-th pull of arm k gives `rewards[k][i]`."""
 
     sampler = Sampler(no_variate, _next_entry)
+    may_run_out = True

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from rmab_fast.model.arms.base import ARM_COUNT, Arms, Family, Law, Sampler, no_variate, tabled
+from rmab_fast.model.arms.base import ARM_COUNT, TRAITS, Arms, Family, Sampler, Traits, no_variate, tabled
 from rmab_fast.model.drift import Drift
 from rmab_fast.model.spec import (
     PerArm,
@@ -19,13 +19,12 @@ from rmab_fast.model.spec import (
     validated,
 )
 from rmab_fast.native.routine import inline
-from rmab_fast.native.state import TRAIT
 from rmab_fast.random.variates import exponential, normal, student_t, uniform
 
 
 @inline
-def _shift_and_scale(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
-    return law.level + law.scale * variate
+def _shift_and_scale(arm: Traits, table: Any, word: Any, variate: Any, index: int) -> float:
+    return arm.level + arm.scale * variate
 
 
 class _Drifting(Arms, abstract=True):
@@ -41,7 +40,7 @@ class _Drifting(Arms, abstract=True):
 
 
 def _centred(means: tuple[float, ...], scales: tuple[float, ...]) -> tuple[NDArray[Any], NDArray]:
-    traits = np.zeros(len(means), TRAIT)
+    traits = np.zeros(len(means), TRAITS)
     traits["origin"], traits["scale"] = means, scales
     return traits, np.empty(0)
 
@@ -102,8 +101,8 @@ class StudentT(_Drifting):
 
 
 @inline
-def _success(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
-    return np.float64(uniform(word) < law.level)
+def _success(arm: Traits, table: Any, word: Any, variate: Any, index: int) -> float:
+    return np.float64(uniform(word) < arm.level)
 
 
 class Bernoulli(_Drifting):
@@ -132,8 +131,8 @@ def _exponential(word: Any, second_word: Any, shape: float) -> Any:
 
 
 @inline
-def _stretch(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
-    return law.level * variate
+def _stretch(arm: Traits, table: Any, word: Any, variate: Any, index: int) -> float:
+    return arm.level * variate
 
 
 class Exponential(_Drifting):
@@ -160,14 +159,14 @@ _GUIDE = 128
 
 
 @inline
-def _invert_cdf(law: Law, table: Any, word: Any, variate: Any, index: int) -> float:
+def _invert_cdf(arm: Traits, table: Any, word: Any, variate: Any, index: int) -> float:
     """An arm's column is a guide, which says where to start for each slice of the uniform, then
     its distribution function from the count `scale` on."""
     u = uniform(word)
-    place = int(table[np.uint64(law.start + int(u * _GUIDE))])
-    while table[np.uint64(law.start + _GUIDE + place)] < u:
+    place = int(table[np.uint64(int(arm.start) + int(u * _GUIDE))])
+    while table[np.uint64(int(arm.start) + _GUIDE + place)] < u:
         place += 1
-    return law.scale + place
+    return arm.scale + place
 
 
 def _guided(cdf: NDArray[np.float64]) -> NDArray[np.float64]:

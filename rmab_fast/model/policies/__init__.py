@@ -1,6 +1,6 @@
-"""Policies. A new one is a class with a `Rule`, in one file; see docs/architecture.md."""
+"""Policies. Each family is one short file; docs/extending.md describes the protocol."""
 
-from rmab_fast.model.policies.base import Policy, Rule
+from rmab_fast.model.policies.base import Policy
 from rmab_fast.model.policies.controls import RandomAllocation, RoundRobin
 from rmab_fast.model.policies.custom import Custom, policy
 from rmab_fast.model.policies.greedy import DecayingEpsilonGreedy, EpsilonGreedy, Greedy
@@ -19,7 +19,6 @@ __all__ = [
     "Policy",
     "RandomAllocation",
     "RoundRobin",
-    "Rule",
     "Thompson",
     "policy",
 ]

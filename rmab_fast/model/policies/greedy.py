@@ -1,23 +1,34 @@
 """Policies that pull the highest sample mean."""
 
+import dataclasses
+import math
+from typing import Any
+
 from rmab_fast.model.coin import Rate
-from rmab_fast.model.policies.base import Policy, Rule, Terms
-from rmab_fast.model.spec import NonNegative, Probability
-from rmab_fast.native.routine import inline
-from rmab_fast.native.state import Parameters
-
-
-@inline
-def _mean(sd: float, mean: float, n: float, p: Parameters) -> Terms:
-    return mean, 0.0
+from rmab_fast.model.laws import Terms
+from rmab_fast.model.part import Context
+from rmab_fast.model.policies.base import Policy
+from rmab_fast.model.spec import NonNegative, Probability, Real
 
 
 class MeanPolicy(Policy, abstract=True):
-    """Scores an arm by its sample mean."""
+    """Scores an arm by its sample mean.
 
-    rule = Rule(_mean, bonus=True)
-    shares_laplace_noise = True
-    skip_cost = 1.2
+    With `opening="none"` an untried arm has the mean `initial`. Otherwise it is tried at once.
+    """
+
+    initial: Real = dataclasses.field(default=0.0, kw_only=True)
+
+    bonus = shares_noise = True
+    streak_cost = 1.2
+    untried = None
+
+    def constants(self, context: Context) -> dict[str, Any]:
+        design = context.design
+        return {"start": design.sign * self.initial if design.opening == "none" else math.inf}
+
+    def terms(self: Any, arm: Any) -> Terms:
+        return arm.mean if arm.n > 0 else self.start, 0.0
 
 
 class Greedy(MeanPolicy):

@@ -8,13 +8,12 @@ from pydantic import Field
 
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Family, Known
-from rmab_fast.model.policies.base import Policy, Rule, Scaled, resolve_sd
-from rmab_fast.model.policies.beta_scores import BETA
-from rmab_fast.model.policies.gamma_scores import GAMMA, INVERSE_GAMMA
-from rmab_fast.model.policies.normal_scores import NARROW_NORMAL, NORMAL
+from rmab_fast.model.laws import NORMAL, ScoreLaw, Terms
+from rmab_fast.model.part import Context, resolve_sd
+from rmab_fast.model.policies.base import Policy, Scaled
+from rmab_fast.model.policies.conjugate import CONJUGATES
 from rmab_fast.model.spec import PerArm, Positive, Real
 
-_RULES = {"gaussian": NORMAL, "bernoulli": BETA, "poisson": GAMMA, "exponential": INVERSE_GAMMA}
 _Shape = Annotated[Real, Field(ge=0.01, le=1e9)]
 
 
@@ -33,9 +32,11 @@ class Thompson(Policy):
     sd: PerArm | None = None
     family: Family | None = None
 
-    skip_cost = 8.0
+    steadies = True
+    streak_cost = 8.0
 
     def _check(self) -> None:
+        super()._check()
         if self.prior_mean is not None and self.prior_sd is None:
             raise InputError("Thompson.prior_mean needs a prior_sd, or the prior is flat")
         if self.family == "gaussian" and (self.prior_alpha, self.prior_beta) != (1, 1):
@@ -54,7 +55,7 @@ class Thompson(Policy):
     def resolve(self, known: Known) -> Self:
         family = self.family or known.family
         if family is None:
-            raise InputError(f"Thompson.family is needed here. Valid choices: {', '.join(_RULES)}")
+            raise InputError(f"Thompson.family is needed here. Valid choices: {', '.join(CONJUGATES)}")
         sd = resolve_sd(self, self.sd, known) if family == "gaussian" else self.sd
         resolved = self.replace(family=family, sd=sd)
         low, high = resolved.support
@@ -66,27 +67,35 @@ class Thompson(Policy):
         return resolved
 
     @property
-    def rule(self) -> Rule:
-        return _RULES[self.family or "gaussian"]
+    def terms(self) -> Any:
+        return CONJUGATES[self.family or "gaussian"].terms
 
-    def parameters(self, arms: int, horizon: int) -> tuple[float, ...]:
-        return self.prior_alpha, self.prior_beta
+    @property
+    def law(self) -> ScoreLaw:
+        law = CONJUGATES[self.family or "gaussian"].law
+        # Skipping compares Beta draws themselves, and under a smaller shape many round to 1.
+        return law if min(self.prior_alpha, self.prior_beta) >= 0.5 else law._replace(tails=None)
+
+    def arm_constants(self, context: Context) -> dict[str, Any]:
+        if self.family == "gaussian":
+            return {"sd": self.sd}
+        return {"prior_alpha": self.prior_alpha, "prior_beta": self.prior_beta}
 
     @property
     def support(self) -> tuple[float, float]:
         low = -math.inf if self.family == "gaussian" else 0.0
         return low, 1.0 if self.family == "bernoulli" else math.inf
 
-    def beliefs(self) -> tuple[Any, Any, Any]:
+    def prior(self) -> tuple[Any, Any]:
         alpha, beta = self.prior_alpha, self.prior_beta
         if self.family == "bernoulli":
-            return 1.0, alpha + beta, alpha
+            return alpha + beta, alpha
         if self.family == "poisson":
-            return 1.0, beta, alpha
+            return beta, alpha
         if self.family == "exponential":
-            return 1.0, alpha, beta
+            return alpha, beta
         count = (np.asarray(self.sd) / (self.prior_sd or math.inf)) ** 2
-        return self.sd, count, count * (self.prior_mean or 0.0)
+        return count, count * (self.prior_mean or 0.0)
 
 
 class NarrowThompson(Scaled):
@@ -94,5 +103,9 @@ class NarrowThompson(Scaled):
 
     sd: PerArm | None = None
 
-    rule = NARROW_NORMAL
-    skip_cost = Thompson.skip_cost
+    law = NORMAL
+    steadies = True
+    streak_cost = Thompson.streak_cost
+
+    def terms(self, arm: Any) -> Terms:
+        return arm.mean, arm.sd / (arm.n + 1)

@@ -1,30 +1,15 @@
 """Policies that pull the highest upper confidence bound."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from rmab_fast.errors import InputError
-from rmab_fast.model.policies.base import Rule, Scaled, Terms
+from rmab_fast.model.laws import Terms
+from rmab_fast.model.policies.base import Scaled
 from rmab_fast.model.spec import NonNegative, OpenProbability, PerArm
-from rmab_fast.native.routine import inline
-from rmab_fast.native.state import Parameters
 from rmab_fast.random.elementary import log64
-
-
-@inline
-def _ucb1_terms(sd: float, mean: float, n: float, p: Parameters) -> Terms:
-    return mean, sd / np.sqrt(n)
-
-
-@inline
-def _ucb1_score(mean: float, error: float, pace: float, noise: float) -> float:
-    return mean + error * pace
-
-
-@inline
-def _ucb1_pace(t: float, sd: float, p: Parameters) -> float:
-    return np.sqrt(2 * log64(t))
 
 
 class UCB1(Scaled):
@@ -32,12 +17,15 @@ class UCB1(Scaled):
 
     sd: PerArm | None = None
 
-    rule = Rule(_ucb1_terms, _ucb1_score, _ucb1_pace, bonus=True)
+    bonus = True
+    untried = None  # the terms see to it, which saves a test in every score
 
+    def terms(self, arm: Any) -> Terms:
+        return (arm.mean, arm.sd / np.sqrt(arm.n)) if arm.n > 0 else (np.inf, 0.0)
 
-@inline
-def _ucb_terms(sd: float, mean: float, n: float, p: Parameters) -> Terms:
-    return mean + sd * p[0] / np.sqrt(n), 0.0
+    def score(self, arm: Any, t: int) -> float:
+        mean, error = arm.terms
+        return mean + error * np.sqrt(2 * log64(float(t)))
 
 
 class UCB(Scaled):
@@ -46,16 +34,14 @@ class UCB(Scaled):
     delta: OpenProbability = 0.1
     sd: PerArm | None = None
 
-    rule = Rule(_ucb_terms, bonus=True)
+    bonus = True
 
-    def parameters(self, arms: int, horizon: int) -> tuple[float, ...]:
-        return (math.sqrt(-2 * math.log(self.delta)),)
+    @property
+    def width(self) -> float:
+        return math.sqrt(-2 * math.log(self.delta))
 
-
-@inline
-def _lil_terms(sd: float, mean: float, n: float, p: Parameters) -> Terms:
-    factor, growth, offset, delta = p[:4]
-    return mean + sd * factor * np.sqrt(log64(log64(growth * n + offset) / delta) / n), 0.0
+    def terms(self, arm: Any) -> Terms:
+        return arm.mean + arm.sd * self.width / np.sqrt(arm.n), 0.0
 
 
 class LilUCB(Scaled):
@@ -71,9 +57,10 @@ class LilUCB(Scaled):
     offset: NonNegative = 2.0
     sd: PerArm | None = None
 
-    rule = Rule(_lil_terms, bonus=True)
+    bonus = True
 
     def _check(self) -> None:
+        super()._check()
         limit = math.log(1 + self.epsilon + self.offset)
         if self.delta >= limit:
             raise InputError(
@@ -81,7 +68,10 @@ class LilUCB(Scaled):
                 f"{limit:.4g}, or the bonus is undefined for an arm with one pull"
             )
 
-    def parameters(self, arms: int, horizon: int) -> tuple[float, ...]:
-        growth = 1 + self.epsilon
-        factor = (1 + self.beta) * (1 + math.sqrt(self.epsilon)) * math.sqrt(2 * growth)
-        return factor, growth, self.offset, self.delta
+    @property
+    def width(self) -> float:
+        return (1 + self.beta) * (1 + math.sqrt(self.epsilon)) * math.sqrt(2 * (1 + self.epsilon))
+
+    def terms(self, arm: Any) -> Terms:
+        growth = log64(log64((1 + self.epsilon) * arm.n + self.offset) / self.delta)
+        return arm.mean + arm.sd * self.width * np.sqrt(growth / arm.n), 0.0

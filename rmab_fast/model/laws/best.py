@@ -1,19 +1,31 @@
 """The probability that each arm's random score is the highest: ∫ f_k · Π_{j≠k} F_j."""
 
 import math
-from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
+from numba import from_dtype, types
 from numpy.polynomial import legendre
 
+from rmab_fast.model.laws.base import Density
+from rmab_fast.native.records import fields
 from rmab_fast.native.routine import Routine, inline, routine
-from rmab_fast.native.state import Block, arms_of, signature
 
+# These three give the probabilities to about 1e-5, which the tests check against SciPy.
 _ORDER = 8
-_NEGLIGIBLE = 17.0  # a log density this far under its peak counts as zero
+_NEGLIGIBLE = 17.0  # a log density this far under its peak leaves out about 1e-8 of the mass
 _PANEL = 2.5  # in spreads of the narrowest arm
+_LARGEST = np.finfo(float).max
+
+CONTENDER = np.dtype(
+    [
+        *fields("f8", "a b chance"),  # an arm's terms, and the answer
+        ("competes", "i8"),
+        *fields("f8", "high spread log_scale above"),
+        *fields("f8", "density below product", _ORDER),  # at the nodes of one panel
+    ]
+)
 
 
 def _panel_rule() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -27,43 +39,32 @@ def _panel_rule() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 _NODES, _WEIGHTS, _PARTIAL = _panel_rule()
 
 
-class Density(NamedTuple):
-    """A score's law, on a rising scale y where its log density is smooth and concave.
-
-    `frame(a, b)` gives the mode, the width of the finest feature, and the log of the constant
-    that normalises `log_density(y, a, b)`.
-    """
-
-    frame: Callable[[float, float], tuple[float, float, float]]
-    log_density: Callable[[float, float, float], float]
-
-
 @inline
-def _share_panel(block: Block, bottom: float, width: float) -> None:
-    """Add one panel to each weight, from the densities at its nodes, which lead each `ahead`."""
-    arms, product = arms_of(block), block.spare
+def _share_panel(arms: Any, bottom: float, width: float) -> None:
+    """Add one panel to each arm's chance, from the densities at its nodes."""
+    product = arms[0].product
     for i in range(_ORDER):
         product[i] = width * _WEIGHTS[i]
     for arm in arms:
         if arm.high > bottom:
-            row, mass = arm.ahead, 0.0
+            row, mass = arm.density, 0.0
             for i in range(_ORDER):
                 passed = 0.0
                 for j in range(_ORDER):
                     passed += _PARTIAL[i, j] * row[j]
-                row[_ORDER + i] = max(1 - arm.above - width * passed, 1e-12)  # F at node i
-                product[i] *= row[_ORDER + i]
+                arm.below[i] = max(1 - arm.above - width * passed, 1e-12)  # F at node i
+                product[i] *= arm.below[i]
                 mass += _WEIGHTS[i] * row[i]
             arm.above += width * mass
     for arm in arms:
         if arm.high > bottom:
             for i in range(_ORDER):
-                arm.weight += product[i] * arm.ahead[i] / arm.ahead[_ORDER + i]
+                arm.chance += product[i] * arm.density[i] / arm.below[i]
 
 
 @cache
 def chance_of_best(density: Density) -> Routine:
-    """The routine that sets each arm's `weight`, from the terms `p` and `q` of those `eligible`."""
+    """The routine that sets each `CONTENDER`'s chance, from the terms of those that compete."""
     frame, log_density = density
 
     @inline
@@ -73,17 +74,18 @@ def chance_of_best(density: Density) -> Routine:
             step *= 1.25
         return mode + step
 
-    @routine(signature())
-    def integrate(block: Block) -> None:
-        arms = arms_of(block)
+    @routine(types.void(from_dtype(CONTENDER)[::1]))
+    def integrate(arms: Any) -> None:
         low = top = -np.inf
         for arm in arms:
-            arm.weight, arm.above, arm.high = 0.0, 0.0, -np.inf
-            if arm.eligible:
-                mode, spread, arm.log_scale = frame(arm.p, arm.q)
+            arm.chance, arm.above, arm.high = 0.0, 0.0, -np.inf
+            if arm.competes and arm.a == np.inf:  # an untried arm, which beats any other
+                arm.high, low = np.inf, _LARGEST
+            elif arm.competes:
+                mode, spread, arm.log_scale = frame(arm.a, arm.b)
                 arm.spread = max(spread, 1e-14 * abs(mode))  # so that every panel advances
-                arm.high = edge(mode, 6 * arm.spread, arm.p, arm.q)
-                low, top = max(low, edge(mode, -6 * arm.spread, arm.p, arm.q)), max(top, arm.high)
+                arm.high = edge(mode, 6 * arm.spread, arm.a, arm.b)
+                low, top = max(low, edge(mode, -6 * arm.spread, arm.a, arm.b)), max(top, arm.high)
         contenders = 0
         for arm in arms:
             contenders += arm.high > low
@@ -100,13 +102,13 @@ def chance_of_best(density: Density) -> Routine:
                 if arm.high > bottom:
                     for i in range(_ORDER):
                         y = top - width * _NODES[i]
-                        arm.ahead[i] = math.exp(arm.log_scale + log_density(y, arm.p, arm.q))
-            _share_panel(block, bottom, width)
+                        arm.density[i] = math.exp(arm.log_scale + log_density(y, arm.a, arm.b))
+            _share_panel(arms, bottom, width)
             top = min(bottom, np.nextafter(top, -np.inf))
         total = 0.0
         for arm in arms:
-            total += arm.weight
+            total += arm.chance
         for arm in arms:
-            arm.weight = arm.weight / total if total > 0 else (arm.high > low) / contenders
+            arm.chance = arm.chance / total if total > 0 else (arm.high > low) / contenders
 
     return integrate

@@ -1,0 +1,73 @@
+"""Scores that are normal, with terms (mean, sd)."""
+
+import math
+
+import numpy as np
+
+from rmab_fast.model.laws.base import Density, ScoreLaw, Tails, Terms
+from rmab_fast.native.routine import inline
+from rmab_fast.random.draws import draw_exponential, draw_normal
+from rmab_fast.random.streams import LANE_NOISES, POLICY, Streams
+
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+_lane_normals = LANE_NOISES["normal"]
+
+
+@inline
+def _fill(streams: Streams, count: int, position: int) -> None:
+    _lane_normals(streams, count, POLICY, position)
+
+
+@inline
+def _rank(streams: Streams, lane: int, mean: float, sd: float) -> float:
+    return mean + sd * streams.variate[lane]
+
+
+@inline
+def _moments(mean: float, sd: float) -> Terms:
+    return mean, sd
+
+
+@inline
+def _draw(streams: Streams, mean: float, sd: float) -> float:
+    return mean + sd * draw_normal(streams)
+
+
+@inline
+def _envelope(mean: float, sd: float, c: float) -> Terms:
+    """How many sds away c is, and the rate of the tightest exponential over that tail."""
+    z = abs(c - mean) / sd
+    return z, (z + np.sqrt(z * z + 4)) / 2
+
+
+@inline
+def _bound(mean: float, sd: float, c: float) -> float:
+    z, rate = _envelope(mean, sd, c)
+    return math.exp(rate * (rate / 2 - z)) / (rate * _ROOT_TWO_PI)
+
+
+@inline
+def _overshoot(streams: Streams, mean: float, sd: float, c: float) -> float:
+    """Robert's (1995) rejection step for a normal tail."""
+    z, rate = _envelope(mean, sd, c)
+    excess = draw_exponential(streams) / rate
+    accepted = draw_exponential(streams) > (z + excess - rate) ** 2 / 2
+    return c + math.copysign(sd * excess, c - mean) if accepted else np.nan
+
+
+@inline
+def _frame(mean: float, sd: float) -> tuple[float, float, float]:
+    return mean, sd, -math.log(sd * _ROOT_TWO_PI)
+
+
+@inline
+def _log_density(y: float, mean: float, sd: float) -> float:
+    return -0.5 * ((y - mean) / sd) ** 2
+
+
+NORMAL = ScoreLaw(
+    _fill,
+    _rank,
+    tails=Tails(_moments, _draw, _bound, _overshoot),
+    density=Density(_frame, _log_density),
+)

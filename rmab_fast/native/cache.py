@@ -1,0 +1,93 @@
+"""Compiled code on disk, under names that change with anything that the code depends on.
+
+Numba checks only a function's own file, so on its own it would serve a stale kernel after a
+helper was edited. It also cannot cache the closures that the engine builds.
+"""
+
+import hashlib
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+import numba
+from numba.core import caching
+from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+
+_LAYERS = ("native", "random", "model", "engine", "inference", "planning")
+
+
+@cache
+def _layer_digest(layer: str) -> str:
+    """A digest of the sources of a layer and of those below it, which are all that it imports."""
+    if depth := _LAYERS.index(layer):
+        below = _layer_digest(_LAYERS[depth - 1])
+    else:  # machines with different processors may share one cache
+        processor = cpu_target.target_context.codegen().magic_tuple()
+        below = repr((numba.config.BOUNDSCHECK, processor))
+    digest = hashlib.sha256(below.encode())
+    for path in sorted((Path(__file__).parent.parent / layer).rglob("*.py")):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def captured(function: Any) -> list[Any]:
+    return [cell.cell_contents for cell in function.__closure__ or ()]
+
+
+def _identity(value: Any) -> str:
+    """Text that tells apart the closures that one factory makes."""
+    if known := getattr(value, "symbol", None) or getattr(value, "identity", None):
+        return known
+    if isinstance(value, FunctionType):
+        sources = _layer_digest(value.__module__.split(".")[1])
+        parts = ",".join(map(_identity, captured(value)))
+        return f"{value.__module__}.{value.__qualname__}@{sources}({parts})"
+    return repr(value)
+
+
+def unique_name(function: Any) -> str:
+    return f"{function.__name__}_{hashlib.sha256(_identity(function).encode()).hexdigest()[:16]}"
+
+
+def renamed(function: Any, name: str) -> Any:
+    """A copy under another name. Numba names a cache file after its function."""
+    copy = FunctionType(function.__code__, function.__globals__, closure=function.__closure__)
+    copy.__qualname__ = name
+    return copy
+
+
+class _Forgiving(caching.Cache):
+    """A damaged file or a full disk costs a recompile, and nothing more."""
+
+    def _index_key(self, signature: Any, codegen: Any) -> str:
+        return "only"  # the file's name already says everything
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with suppress(Exception):  # unpickling a damaged file can raise anything
+            return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with suppress(OSError):
+            self.flush()  # saving reads the index, which may be the damaged file
+            self._save_overload(signature, result)
+
+
+class FunctionCache(_Forgiving, caching.FunctionCache):
+    """For functions that Python calls."""
+
+
+class LibraryCache(_Forgiving):
+    """For machine code that only compiled code calls."""
+
+    _impl_class = caching.make_library_cache("routine")._impl_class
+
+
+def open_cache(kind: type, function: Any) -> Any:
+    try:
+        return kind(function)
+    except RuntimeError:  # no folder is writable
+        return caching.NullCache()
