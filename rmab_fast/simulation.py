@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from pydantic import BeforeValidator
 
+from rmab_fast.engine.group import ARRAYS
 from rmab_fast.engine.replications import Replications
 from rmab_fast.engine.run import Arrays, Progress
 from rmab_fast.errors import InputError
@@ -21,7 +22,6 @@ from rmab_fast.model.spec import (
     Seed,
     validated,
 )
-from rmab_fast.native.state import ARRAYS
 from rmab_fast.tabular import Table, Tabular
 
 if TYPE_CHECKING:

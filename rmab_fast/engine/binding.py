@@ -114,7 +114,9 @@ class Shape(NamedTuple):
 def bind(role: str, part: Part, context: Context, settings: dict[str, Any]) -> "Binding":
     hooks = {name: hook for name in part.hooks if (hook := part.hook(name))}
     members = {name: getattr(part, name, None) for name in sorted(part.mentions() - set(settings))}
-    methods = {n: m.__func__ for n, m in members.items() if isinstance(m, MethodType) and n not in hooks}
+    methods = {
+        n: m.__func__ for n, m in members.items() if isinstance(m, MethodType) and n not in hooks
+    }
     own, randomizer = (*part.state, *part.arm_constants(context)), context.design.randomizer
     for name in own:
         if name in (*ARM, *ARMS) or own.count(name) > 1 or name.startswith("_"):
@@ -182,7 +184,11 @@ class Binding:
     @cached_property
     def describe(self) -> Any:
         """`arm`, from a count and a sum as the part sees them, and the rest as they stand."""
-        arm_class, states, constants = self.arm_class, len(self.shape.state), len(self.shape.constants)
+        arm_class, states, constants = (
+            self.arm_class,
+            len(self.shape.state),
+            len(self.shape.constants),
+        )
         shifted = self.shape.shifted
 
         @inline
@@ -235,7 +241,11 @@ class Binding:
 
         @inline
         def score(settings: Any, arm: Any, t: int) -> float:
-            return settings.untried if guarded and not arm.n > 0 else np.float64(hook(settings, arm, t))
+            return (
+                settings.untried
+                if guarded and not arm.n > 0
+                else np.float64(hook(settings, arm, t))
+            )
 
         return score
 
@@ -274,7 +284,11 @@ class Binding:
 
     @cached_property
     def arms_at(self) -> Any:
-        arms_class, states, constants = self.arms_class, len(self.shape.state), len(self.shape.constants)
+        arms_class, states, constants = (
+            self.arms_class,
+            len(self.shape.state),
+            len(self.shape.constants),
+        )
         arm_count, role = self.arm_count, ROLES.index(self.shape.role)
         decides = self.shape.role == "stop"  # only a stopping rule drops arms or names the control
         shown = len(_PRESENTED)

@@ -40,9 +40,13 @@ def _argument_types(binding: Binding, name: str) -> tuple[Any, ...]:
     shape, real = binding.shape, types.float64
     line, fixed = types.Array(real, 1, "A"), types.Array(real, 1, "A", readonly=True)
     own = [real] * (len(shape.state) + len(shape.constants))
-    arm = types.NamedTuple([types.int64, *[real] * 7, types.UniTuple(real, 2), *own], binding.arm_class)
+    arm = types.NamedTuple(
+        [types.int64, *[real] * 7, types.UniTuple(real, 2), *own], binding.arm_class
+    )
     writable = {"memory", *shape.state, *(("dropped", "control") if shape.role == "stop" else ())}
-    lines = [line if field in writable else fixed for field in (*ARMS, *shape.state, *shape.constants)]
+    lines = [
+        line if field in writable else fixed for field in (*ARMS, *shape.state, *shape.constants)
+    ]
     kinds = {"arms": types.NamedTuple(lines, binding.arms_class), "t": types.int64}
     kinds |= dict.fromkeys(("out", "reserved", "p"), line)
     kinds["arm"] = types.int64 if "arms" in ARGUMENTS[name].split() else arm
@@ -61,7 +65,9 @@ def explain_compile_error(parts: dict[str, Part], bindings: dict[str, Binding]) 
                 raise InputError(f"Numba cannot compile {what}{_reason(error)}") from None
             if _kind_of(returned) != wanted:
                 one = name == "terms" and hook.__name__ == "<lambda>"  # from a score function
-                raise InputError(f"{what}: {name} must return {_NUMBER if one else wanted}") from None
+                raise InputError(
+                    f"{what}: {name} must return {_NUMBER if one else wanted}"
+                ) from None
 
 
 def _reason(error: Exception) -> str:

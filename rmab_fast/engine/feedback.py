@@ -45,7 +45,9 @@ def _hold_back(group: Group, t: int) -> None:
         arm, reward, probability = held[slot, 0], held[slot, 1], held[slot, 2]
         held[slot, 0], held[slot, 1] = picks[lane], group.reward[lane]
         held[slot, 2], group.probability[lane] = group.probability[lane], probability
-        picks[lane], group.reward[lane] = (np.int64(arm), reward) if t > group.delay else (0, np.nan)
+        picks[lane], group.reward[lane] = (
+            (np.int64(arm), reward) if t > group.delay else (0, np.nan)
+        )
 
 
 @stage
@@ -86,7 +88,10 @@ def outcome_perturber(randomizer: Binding) -> Routine:
         for lane in range(np.uint64(count)):
             if not np.isnan(group.reward[lane]):
                 origin, z = pulled_traits_of(group)[ORIGIN, lane], np.float64(streams.variate[lane])
-                reward, arms = frame.sign * (origin + group.reward[lane]), arms_at(group, frame, lane)
+                reward, arms = (
+                    frame.sign * (origin + group.reward[lane]),
+                    arms_at(group, frame, lane),
+                )
                 seen = hook(frame.settings, arms, streams.arm[lane], reward, z)
                 group.reward[lane] = frame.sign * seen - origin
 

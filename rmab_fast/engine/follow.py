@@ -41,7 +41,11 @@ def _run(job: Job, seed: int) -> Arrays:
 
 
 def _ending(arrays: Arrays) -> tuple[Decision, int, int]:
-    return Decision(arrays["decision"][0]), int(arrays["chosen"][0]), int(arrays["stopping_time"][0])
+    return (
+        Decision(arrays["decision"][0]),
+        int(arrays["chosen"][0]),
+        int(arrays["stopping_time"][0]),
+    )
 
 
 def follow(design: Design, log: Log, arms: int, *, extra: int = 0, seed: int = 0) -> Path:
@@ -101,7 +105,9 @@ class _Totals:
         return arrays
 
 
-def _follow_counts(design: Design, log: Log, outcome: Any, arms: int, extra: int, seed: int) -> Path:
+def _follow_counts(
+    design: Design, log: Log, outcome: Any, arms: int, extra: int, seed: int
+) -> Path:
     """The cost is that of the looks, however many subjects the rows stand for."""
     if any(part.hook("update") or part.hook("perturb_outcome") for part in design.parts.values()):
         raise InputError("this design learns from each outcome in turn, so it needs a row for each")

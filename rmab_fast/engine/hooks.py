@@ -88,7 +88,9 @@ def compiled_hook(function: FunctionType, fingerprint: str) -> Any:
     hook = snapshot.function(function)
     # Compiled code holds its errors' lines, so a user's is compiled again if they move.
     lines = [(c.co_filename, c.co_firstlineno, c.co_linetable) for c in _codes(snapshot)]
-    hook.identity = f"{function.__qualname__}:{snapshot.digest}:{fingerprint and (fingerprint, lines)}"
+    hook.identity = (
+        f"{function.__qualname__}:{snapshot.digest}:{fingerprint and (fingerprint, lines)}"
+    )
     return hook
 
 

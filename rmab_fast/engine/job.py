@@ -131,7 +131,9 @@ def _opening(design: Design, arms: int, ordered: bool, asked: bool) -> tuple[dic
     elif design.opening == "shuffled" and not ordered:
         fields["turns"] = end - end % arms
     stages = {"turns": opening.take_turns, "shuffled": opening.shuffle_turns}
-    return fields, stages.get(design.opening, opening.draw_at_random) if fields["turns"] < end else None
+    return fields, stages.get(design.opening, opening.draw_at_random) if fields[
+        "turns"
+    ] < end else None
 
 
 def _carried(layout: Layout, stages: dict[str, Routine], keeps_terms: bool) -> dict[int, Any]:
@@ -185,7 +187,10 @@ def build_job(
     if traces:
         stages["record"] = record_round
     if arms.drift:
-        stages["move_means"], inputs["drift"] = move_means, arms.drift.pieces(arms.means, design.horizon)
+        stages["move_means"], inputs["drift"] = (
+            move_means,
+            arms.drift.pieces(arms.means, design.horizon),
+        )
 
     looks, end = design.looks(count), design.opening_rounds(count)
     inside = checkpoints[0] < end - end % count
@@ -196,7 +201,9 @@ def build_job(
     if not isinstance(looks, range):
         inputs["looks"] = np.array([*looks, design.horizon])
     undisturbed = not (design.randomizer or design.allocation or "dropped" in layout.reported)
-    in_step = design.opening in ("turns", "none") or (design.opening == "shuffled" and not end % count)
+    in_step = design.opening in ("turns", "none") or (
+        design.opening == "shuffled" and not end % count
+    )
     fields |= layout.fields | {
         "horizon": design.horizon,
         "first_round": 1,
@@ -228,7 +235,10 @@ def build_job(
     for row, first in zip(inputs["initial"], carried.values(), strict=True):
         row[:] = first
     inputs |= {"varying": np.flatnonzero(varies), "carried": np.array(list(carried))}
-    inputs |= {"checkpoints": checkpoints, "reported": np.array(list(layout.reported.values()), int)}
+    inputs |= {
+        "checkpoints": checkpoints,
+        "reported": np.array(list(layout.reported.values()), int),
+    }
     play = fused(
         bindings["policy"],
         bindings["randomizer"],

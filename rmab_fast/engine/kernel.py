@@ -54,7 +54,8 @@ def fused(
 
     @inline
     def play_rounds(group: Group) -> None:
-        while last := next_stretch(group):
+        last = next_stretch(group)
+        while last:
             if group.t < group.first_round:
                 begin(group, group.t)
             while group.t < last and not queue_of(group)[1]:
@@ -65,6 +66,7 @@ def fused(
                 count(group, t)
                 update_policy(group, t)
                 update_randomizer(group, t)
+            last = next_stretch(group)
 
     @routine(signature())
     def play(group: Group) -> None:

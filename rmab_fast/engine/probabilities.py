@@ -140,7 +140,9 @@ def _weigher(part: Binding, softmax: bool = False) -> Any:
         return _weigher_by_hook(part)
     if part.law:
         return best_finder(part, WEIGHT)
-    return _weigher_by_score(part, softmax) if {"score", "terms"} & set(part.hooks) else _weigh_equally
+    return (
+        _weigher_by_score(part, softmax) if {"score", "terms"} & set(part.hooks) else _weigh_equally
+    )
 
 
 @stage
@@ -253,7 +255,9 @@ def draw_arms(group: Group, t: int) -> None:
 
 
 @cache
-def picker_by_probability(policy: Binding, randomizer: Binding, shift: Any, each_round: bool) -> Any:
+def picker_by_probability(
+    policy: Binding, randomizer: Binding, shift: Any, each_round: bool
+) -> Any:
     """With `each_round`, the probabilities do not wait for a look."""
     weigh_policy = _weigher(policy, "perturb_score" in randomizer.hooks)
     weigh_randomizer, average = _weigher(randomizer), _averager(randomizer)

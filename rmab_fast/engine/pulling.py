@@ -91,7 +91,12 @@ def pull(group: Group, t: int) -> None:
 @stage
 def draw_with_extras(group: Group, t: int) -> None:
     """Draw for a job whose lanes have their own means or edited rewards, or keep probabilities."""
-    streams, traits, levels, edits = group.streams, pulled_traits_of(group), _levels(group), _edits(group)
+    streams, traits, levels, edits = (
+        group.streams,
+        pulled_traits_of(group),
+        _levels(group),
+        _edits(group),
+    )
     for lane in range(group.racing):
         k = streams.arm[lane]
         if len(levels):

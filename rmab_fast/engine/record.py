@@ -27,7 +27,12 @@ _regret, _propensities = view("regret"), view("propensities")
 @routine(signature(LANE, LANE, INTEGER))
 def record_checkpoint(group: Group, first: int, end: int, checkpoint: int) -> None:
     rows, origins, regret = rows_of(group), traits_of(group)[ORIGIN], _regret(group)
-    pulls, outcomes, means, variances = _pulls(group), _outcomes(group), _means(group), _variances(group)
+    pulls, outcomes, means, variances = (
+        _pulls(group),
+        _outcomes(group),
+        _means(group),
+        _variances(group),
+    )
     for lane in range(first, end):
         row = np.uint64(group.streams.replication[lane] - group.start)
         for k in range(np.uint64(len(origins))):
@@ -44,7 +49,11 @@ def record_checkpoint(group: Group, first: int, end: int, checkpoint: int) -> No
 @stage
 def record_round(group: Group, t: int) -> None:
     rows, origins, streams = rows_of(group), traits_of(group)[ORIGIN], group.streams
-    arm_trace, reward_trace, propensities = arm_trace_of(group), reward_trace_of(group), _propensities(group)
+    arm_trace, reward_trace, propensities = (
+        arm_trace_of(group),
+        reward_trace_of(group),
+        _propensities(group),
+    )
     for lane in range(np.uint64(group.racing)):
         row, k = np.uint64(streams.replication[lane] - group.start), np.uint64(streams.arm[lane])
         place = np.uint64(t - group.first_round)

@@ -53,13 +53,19 @@ class Replications:
         """
         given, rounds = given or {}, np.array(sorted({*checkpoints, design.horizon}))
         inputs = {name: given[name] for name in given.keys() & {"edits"}}
-        job = build_job(arms, design, rounds, traces=traces, latent=latent, skip=skip, inputs=inputs)
+        job = build_job(
+            arms, design, rounds, traces=traces, latent=latent, skip=skip, inputs=inputs
+        )
         advice = "ask for fewer replications, checkpoints or traces, or stream them with a sweep"
-        wanted = {n: shape for n, shape in outputs(job, replications, latent).items() if n not in given}
+        wanted = {
+            n: shape for n, shape in outputs(job, replications, latent).items() if n not in given
+        }
         arrays = empty_arrays(wanted, advice) | given | {"checkpoints": rounds}
         run(job, arrays, seed=seed, start=start, threads=threads, progress=progress)
         for name, final in zip(job.layout.reported, arrays.pop("final", ()), strict=True):
-            arrays |= {name: final.astype(np.int64)} if name == "dropped" else {_STATE + name: final}
+            arrays |= (
+                {name: final.astype(np.int64)} if name == "dropped" else {_STATE + name: final}
+            )
         if isinstance(arms, RewardTable):
             _check_table(arms, arrays["pulls"][-1].max(axis=0))
         return cls(arms, design, seed, start, arrays)

@@ -90,7 +90,10 @@ def _own_arrays(job: Job, width: int) -> Arrays:
     own = empty_arrays(shapes, "use a shorter delay, or parts with less memory")
     own["rows"] = aligned((FIRST_STATE + len(layout.state), count, ROW_LENGTH), float)
     own["rows"][[DROPPED, RESERVED], :, :width] = 0
-    own["traits"], own["pulled_traits"] = job.traits.copy(), aligned((len(job.traits), ROW_LENGTH), float)
+    own["traits"], own["pulled_traits"] = (
+        job.traits.copy(),
+        aligned((len(job.traits), ROW_LENGTH), float),
+    )
     own["pulled_traits"][:] = job.traits[:, :1]  # right for good, for those that do not vary
     if "skip" in job.stages:
         own |= {"pages": aligned((count,), ARRAYS["pages"][0]), "by_arm": np.empty((6, count))}
@@ -137,7 +140,9 @@ def run(
             failed = groups[groups["fault"].argmax()]
             raise fault(job.layout.parts, *map(int, failed[["fault", "exception", "t"]].item()))
         if progress:
-            left = groups["live"] * (1 - groups["t"] / groups["horizon"]) + groups["postponed_count"]
+            left = (
+                groups["live"] * (1 - groups["t"] / groups["horizon"]) + groups["postponed_count"]
+            )
             progress((min(queue[0], replications) - left.sum()) / replications)
 
     workers = min(threads or math.inf, available_threads(), replications)

@@ -8,8 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
-from rmab_fast.engine.job import plan
-from rmab_fast.engine.run import allocate, outputs, run
+from rmab_fast.engine import rerun as engine
 from rmab_fast.errors import InputError
 from rmab_fast.inference.fitted import Fit, World
 from rmab_fast.inference.logged import Logged
@@ -33,13 +32,9 @@ def rerun(
     entropy = np.random.SeedSequence(data.seed, spawn_key=(data.start + r,))
     seed = int(entropy.generate_state(1, np.uint64)[0]) >> 1
     size = max(_CHUNK_ENTRIES // (len(data.arms) * len(ends)), 1)
-    job = plan(world.arms, data.design)
-    job.settings["last_round"] = ends[-1]
     for first in replays[::size]:
-        shapes = outputs(job, min(size, replays.stop - first), len(ends), traces=False)
-        arrays = allocate(shapes, "use fewer arms") | {"checkpoints": np.array(ends)}
-        run(job, arrays, seed=seed, start=first)
-        yield Periods.between(arrays["pulls"], arrays["means"], arrays["variances"])
+        some = range(first, min(first + size, replays.stop))
+        yield Periods.between(*engine.rerun(world.arms, data.design, some, seed, ends))
 
 
 class Rerunning(Method, abstract=True):

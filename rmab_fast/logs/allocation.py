@@ -60,9 +60,10 @@ class Assignment:
         return describe_assignment(self)
 
 
-def _shows_all_arms(log: Log, named: bool) -> bool:
-    """Every design pulls each arm once before it pulls any twice."""
-    return getattr(log, "declared", named) or len(log) > log.arms
+def _shows_all_arms(log: Log, design: Design, named: bool) -> bool:
+    """Turns pull each arm before any twice, and shuffled turns pull each by the end."""
+    needed = {"turns": log.arms + 1, "shuffled": max(design.opening_rounds(log.arms), log.arms + 1)}
+    return getattr(log, "declared", named) or log.rounds >= needed.get(design.opening, np.inf)
 
 
 def _to_next_look(design: Design, arms: int, played: int) -> int:
@@ -100,21 +101,22 @@ def allocate(
         raise InputError("PrivateCounter needs a seed that is kept secret, as it decides the noise")
     named = isinstance(log, Log) and (bool(log.names) or getattr(log.propensities, "ndim", 0) == 2)
     log = as_log(log, setting.arms, reading, allocate)
-    if setting.arms is None and not _shows_all_arms(log, named):
+    if setting.arms is None and not _shows_all_arms(log, setting.design, named):
         raise InputError("the log may not show every arm yet: name them with --arms, or arms=")
     family = setting.family or setting.policy_family or ("gaussian" if setting.sd else None)
     check_rewards(log, family)
     design = setting.design.resolve(setting.logged_arms(log, family).known)
-    if len(log) > design.horizon:
-        raise InputError(f"the log has {len(log):,} rounds, past the horizon, {design.horizon:,}")
-    extra = min(count or _to_next_look(design, log.arms, len(log)), design.horizon - len(log))
+    played = log.rounds
+    if played > design.horizon:
+        raise InputError(f"the log has {played:,} rounds, past the horizon, {design.horizon:,}")
+    extra = min(count or _to_next_look(design, log.arms, played), design.horizon - played)
     path = follow(design, log, log.arms, extra=extra, seed=setting.seed or 0)
-    new, over = slice(len(log), len(path.arm)), len(path.arm) <= len(log)
+    new = slice(len(log), len(path.arm))
     return Assignment(
         path.arm[new].astype(np.int64),
         None if path.propensities is None else path.propensities[new],
         log.names,
-        min(len(log), len(path.arm)) + 1,
-        design.batch_of(log.arms, len(path.arm))[new] + 1 if design.batches else None,
-        *((path.decision, path.chosen) if over else ()),
+        min(played, path.rounds) + 1,
+        design.batch_of(log.arms, path.rounds, played) + 1 if design.batches else None,
+        *((path.decision, path.chosen) if path.rounds <= played else ()),
     )

@@ -104,9 +104,9 @@ class Design(Spec):
         """How many rounds are played before the policy starts."""
         return 0 if self.opening == "none" else next(iter(self.looks(arms)), self.horizon)
 
-    def batch_of(self, arms: int, rounds: int) -> NDArray[np.int64]:
-        """The batch, from 0, of each of the first `rounds` rounds."""
-        return np.searchsorted(np.array(self.looks(arms)[:rounds]), np.arange(1, rounds + 1))
+    def batch_of(self, arms: int, rounds: int, after: int = 0) -> NDArray[np.int64]:
+        """The batch, from 0, of each round up to `rounds` that comes `after` a round."""
+        return np.searchsorted(np.array(self.looks(arms)[:rounds]), np.arange(after, rounds) + 1)
 
     def frozen(self) -> Self:
         """This design, with users' code and the values that it reads as they are now."""

@@ -9,7 +9,15 @@ from rmab_fast.model.snapshot import Snapshot
 from rmab_fast.model.spec import Spec
 
 _MADE_BY_PYTHON = ("__dict__", "__weakref__", "__doc__", "__annotations__", "__match_args__")
-_MADE_BY_SPEC = ("__init__", "__setattr__", "__delattr__", "abstract", "kind", "built_in", "_settings")
+_MADE_BY_SPEC = (
+    "__init__",
+    "__setattr__",
+    "__delattr__",
+    "abstract",
+    "kind",
+    "built_in",
+    "_settings",
+)
 _frozen_classes: dict[str, type] = {}
 
 

@@ -132,7 +132,9 @@ class Part(Extensible, abstract=True):
 
     @property
     def scores_at_random(self) -> bool:
-        return bool(self.draws) or (not self.hook("probabilities") and "z" in self.mentions("score"))
+        return bool(self.draws) or (
+            not self.hook("probabilities") and "z" in self.mentions("score")
+        )
 
     @property
     def needs_probabilities(self) -> bool:
@@ -164,7 +166,9 @@ def _reachable(owner: type, value: Any, names: tuple[str, ...], seen: set[Any]) 
     if isinstance(value, FunctionType):
         names = names_in(value.__code__)
         yield from names
-        read = [scope.get(n) for scope in (value.__globals__, *map(vars, owner.__mro__)) for n in names]
+        read = [
+            scope.get(n) for scope in (value.__globals__, *map(vars, owner.__mro__)) for n in names
+        ]
         read += [cell.cell_contents for cell in value.__closure__ or ()]
     else:
         installed = value.__name__.partition(".")[0] in ("numpy", "scipy", "numba", "rmab_fast")

@@ -204,7 +204,7 @@ def _is_content(name: str, member: Any) -> bool:
     descriptor = hasattr(type(member), "__get__") and not isinstance(
         member, property | staticmethod | classmethod
     )
-    return written or not (name.startswith("_") and name.endswith("_")) and not descriptor
+    return written or (not (name.startswith("_") and name.endswith("_")) and not descriptor)
 
 
 @cache

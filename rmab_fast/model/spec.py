@@ -80,7 +80,9 @@ def imported(name: str, place: str) -> Any:
     try:
         return getattr(importlib.import_module(module), member)
     except (ImportError, AttributeError, TypeError, ValueError) as error:
-        raise InputError(f"{name} = {place!r}: should be an importable 'module:name' ({error})") from None
+        raise InputError(
+            f"{name} = {place!r}: should be an importable 'module:name' ({error})"
+        ) from None
 
 
 def per_arm(name: str, value: float | tuple[float, ...], count: int) -> tuple[float, ...]:

@@ -81,7 +81,9 @@ class LilStop(Stop):
         winner = -1
         for k in range(len(arms.pulls)):
             winner = k if arms.pulls[k] >= 1 + self.ratio * (t - arms.pulls[k]) else winner
-        return Decision.SUCCESS if (winner >= 0) & (t >= len(arms.pulls)) else Decision.CONTINUE, winner
+        return Decision.SUCCESS if (winner >= 0) & (
+            t >= len(arms.pulls)
+        ) else Decision.CONTINUE, winner
 
 
 class MeanStop(Stop):
@@ -152,7 +154,10 @@ class SequentialTest(Stop):
     def check(self, arms: Any, t: int) -> Outcome:
         lead = arms.mean[self.arm] - arms.mean[self.versus]
         apart = abs(lead) > self.radius(arms, self.arm) + self.radius(arms, self.versus)
-        return Decision.SUCCESS if apart else Decision.CONTINUE, self.arm if lead > 0 else self.versus
+        return (
+            Decision.SUCCESS if apart else Decision.CONTINUE,
+            self.arm if lead > 0 else self.versus,
+        )
 
 
 class PosteriorStop(Stop):

@@ -5,6 +5,7 @@ loop over `lanes` is marked as having independent iterations, so LLVM turns it i
 no checks for overlapping arrays. An error in a user's function carries the line that raised it.
 """
 
+import inspect
 import zlib
 from collections.abc import Callable, Iterator
 from functools import cache
@@ -38,6 +39,7 @@ def inline(function: Function) -> Function:
         context.add_linking_libs([result.library])
         return context.call_internal(builder, result.fndesc, result.signature, arguments)
 
+    vars(typer)["pysig"] = inspect.signature(function)
     type_callable(function)(lambda _: typer)
     lower_builtin(function, types.VarArg(types.Any))(lower)
     vars(function)["inlined"] = True

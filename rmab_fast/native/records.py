@@ -36,7 +36,9 @@ def aligned(shape: tuple[int, ...], kind: Any) -> np.ndarray:
 def _array(context: Any, builder: Any, kind: Any, data: Any, shape: Any, strides: Any) -> Any:
     array = context.make_array(kind)(context, builder)
     size = _WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))
-    context.populate_array(array, data, shape, strides, itemsize=size, meminfo=None)
+    context.populate_array(
+        array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
+    )
     return array._getvalue()
 
 
@@ -125,7 +127,9 @@ def _pointers(context: Any, builder: Any, kind: Any, array: Any, index: Any, cou
     first, *rest = index
     proxy = context.make_array(kind)(context, builder, array)
     return [
-        cgutils.get_item_pointer(context, builder, kind, proxy, [builder.add(first, _WORD(i)), *rest])
+        cgutils.get_item_pointer(
+            context, builder, kind, proxy, [builder.add(first, _WORD(i)), *rest]
+        )
         for i in range(count)
     ]
 

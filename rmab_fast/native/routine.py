@@ -5,6 +5,7 @@ compile the random number generator thirty times. A `Routine` is called through 
 It works on many replications at once, so the call costs little. Scalar helpers are `inline`.
 """
 
+import dis
 import signal
 import threading
 from collections.abc import Callable, Iterator
@@ -26,7 +27,11 @@ __all__ = ["Routine", "caller", "inline", "jit", "routine"]
 
 
 def _load_callees(function: Any, seen: set[Any]) -> None:
-    named = [function.__globals__.get(name) for name in function.__code__.co_names]
+    scope, code = function.__globals__, function.__code__
+    named = [scope.get(name) for name in code.co_names]
+    if any(isinstance(value, Routine) for value in named):  # it may only be an attribute's name
+        steps = dis.get_instructions(code)
+        named = [scope.get(step.argval) for step in steps if step.opname == "LOAD_GLOBAL"]
     for value in named + cache.captured(function):
         if isinstance(value, Routine):
             value.load()

@@ -7,9 +7,11 @@ from contextlib import contextmanager
 from multiprocessing.pool import Pool
 from pathlib import Path
 
-from rmab_fast.engine.job import plan
-from rmab_fast.engine.kernel import available_threads
-from rmab_fast.engine.run import Progress
+import numpy as np
+
+from rmab_fast.engine.job import build_job
+from rmab_fast.engine.run import Progress, load
+from rmab_fast.engine.threads import available_threads
 from rmab_fast.report.style import Figure
 from rmab_fast.study import Cell
 
@@ -19,9 +21,7 @@ _MOST_WORKERS = 6  # each one holds Numba and matplotlib in memory
 
 def _compile(cells: Sequence[Cell]) -> None:
     for cell in cells:
-        job = plan(cell.arms, cell.design)
-        for routine in (job.select, *job.routines.values()):
-            routine.load()
+        load(build_job(cell.arms, cell.design, np.array(cell.checkpoints)))
 
 
 @contextmanager

@@ -70,26 +70,29 @@ class Theorem(NamedTuple):
 
 def _follows_algorithm_1(design: Design, arms: int) -> bool:
     """Whether each round sees all earlier outcomes, and is randomised with chance at most K/t."""
-    if design.stop or design.allots or design.delay:
+    if design.stop or design.uses_probabilities or design.delay:
+        return False
+    if design.opening not in ("turns", "shuffled"):
         return False
     if design.randomizer is None:
         return True
     scale, decay, _ = design.randomizer.rate
-    return not design.randomizer.adds_noise and scale <= arms and (decay >= 1 or scale == 0)
+    coin = design.randomizer.built_in and not design.randomizer.adds_noise
+    return coin and scale <= arms and (decay >= 1 or scale == 0)
 
 
 def applicable_theorem(arms: Arms, design: Design) -> Theorem | None:
     """The theorem whose conditions these arms and this design meet, if there is one."""
     arms = validated("arms", arms, Arms)
     design = validated("design", design, Design)
-    if not isinstance(design.policy, UCB1 | Thompson):
+    if type(design.policy) not in (UCB1, Thompson):
         return None
     design = design.resolve(arms.known)
     if arms.drift or not _follows_algorithm_1(design, len(arms)):
         return None
     policy, means = design.policy, np.array(arms.means)
     mirrored = 1 - means if design.lower_is_better else means
-    sd, prior_n, prior_total = map(np.asarray, policy.beliefs())
+    sd, prior_n, prior_total = map(np.asarray, (vars(policy)["sd"], *policy.prior()))
     low, high = arms.support
     if isinstance(policy, UCB1) and np.all(sd == 1) and low >= 0 and high <= 1:
         return Theorem("Theorem 3.2", partial(ucb_bound, mirrored))

@@ -12,10 +12,10 @@ from numba import types
 from numba.extending import get_cython_function_address
 
 from rmab_fast.model.design import Design
-from rmab_fast.model.policies import Rule, Thompson
-from rmab_fast.native.routine import routine
-from rmab_fast.native.state import NOISE, Block, arms_of
-from rmab_fast.random.streams import POLICY, lane_words
+from rmab_fast.model.laws import ScoreLaw
+from rmab_fast.model.policies import Thompson
+from rmab_fast.native.routine import inline
+from rmab_fast.random.streams import POLICY, Streams, lane_words
 from rmab_fast.random.variates import uniform
 
 # Called by name, since an address would be wrong in the next process that reads the kernel cache.
@@ -25,18 +25,29 @@ _beta_quantile = types.ExternalFunction("rmab_betaincinv", _REAL(_REAL, _REAL, _
 _gamma_quantile = types.ExternalFunction("rmab_gammaincinv", _REAL(_REAL, _REAL, types.intc))
 
 
-@routine(NOISE)
-def _beta_noise(block: Block, lo: int, hi: int, k: int, position: int) -> None:
-    arm, words = arms_of(block)[k], lane_words(block, lo, hi, POLICY, position)
-    for lane in range(lo, hi):
-        block.noise[lane] = _beta_quantile(arm.a[lane], arm.b[lane], uniform(words[lane]), 0)
+@inline
+def _fill(streams: Streams, count: int, position: int) -> None:
+    words = lane_words(streams, count, POLICY, position)
+    for lane in range(count):
+        streams.word[lane] = words[lane]
 
 
-@routine(NOISE)
-def _gamma_noise(block: Block, lo: int, hi: int, k: int, position: int) -> None:
-    arm, words = arms_of(block)[k], lane_words(block, lo, hi, POLICY, position)
-    for lane in range(lo, hi):
-        block.noise[lane] = _gamma_quantile(arm.a[lane], uniform(words[lane]), 0)
+@inline
+def _beta(streams: Streams, lane: int, a: float, b: float) -> float:
+    return _beta_quantile(a, b, uniform(streams.word[lane]), 0)
+
+
+@inline
+def _poisson(streams: Streams, lane: int, a: float, b: float) -> float:
+    return b * _gamma_quantile(a, uniform(streams.word[lane]), 0)
+
+
+@inline
+def _exponential(streams: Streams, lane: int, a: float, b: float) -> float:
+    return b / _gamma_quantile(a, uniform(streams.word[lane]), 0)
+
+
+_RANKS = {"bernoulli": _beta, "poisson": _poisson, "exponential": _exponential}
 
 
 @cache
@@ -59,15 +70,14 @@ class _InverseThompson(Thompson, abstract=True):
     """It is abstract only so that a study cannot name it."""
 
     @property
-    def rule(self) -> Rule:
+    def law(self) -> ScoreLaw:
         _link_quantiles()
-        noise = _beta_noise if self.family == "bernoulli" else _gamma_noise
-        return super().rule._replace(noise=noise, tails=None)
+        return ScoreLaw(_fill, _RANKS[str(self.family)])
 
 
 def coupled(design: Design) -> Design:
     """A resolved design with the same law, whose random scores are monotone in the rewards."""
     policy = design.policy
-    if not isinstance(policy, Thompson) or policy.family == "gaussian" or design.allots:
+    if type(policy) is not Thompson or policy.family == "gaussian" or design.uses_probabilities:
         return design  # with batches or an allocation, no score is drawn
     return design.replace(policy=_InverseThompson(**vars(policy)))

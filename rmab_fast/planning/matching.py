@@ -14,6 +14,7 @@ from pydantic import Field
 from rmab_fast.errors import InputError, unknown
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
+from rmab_fast.model.part import Context
 from rmab_fast.model.policies import DecayingEpsilonGreedy, EpsilonGreedy
 from rmab_fast.model.randomizers import GumbelNoise
 from rmab_fast.model.spec import MAX_SIZE, Count, canonical, validated
@@ -52,11 +53,13 @@ def _dials(arms: Arms, design: Design) -> list[_Dial]:
     """What can be tuned. Each range runs from nearly uniform picks to nearly no effect."""
     unit = max(float(np.ptp(arms.means)), *(sd for sd in arms.sds if sd < math.inf), 0.0) or 1.0
     randomizer, rounds, dials = design.randomizer, design.horizon, []
-    if isinstance(randomizer, GumbelNoise):
+    if randomizer and not randomizer.built_in:
+        pass  # nothing tells which of a user's settings adds randomness
+    elif isinstance(randomizer, GumbelNoise):
         dials.append(_Dial("randomizer", "scale", 100 * unit, unit / 1000))
     elif randomizer and randomizer.adds_noise:
         # Noise on a sum is inversely proportional to ε.
-        noise = randomizer.replace(epsilon=1).parameters(design.policy, len(arms), rounds)[0] / unit
+        noise = randomizer.replace(epsilon=1).constants(Context(len(arms), design))["scale"] / unit
         dials.append(_Dial("randomizer", "epsilon", noise / (10 * rounds), 1000 * noise))
     elif randomizer:
         always = 10 ** min(randomizer.rate.decay * math.log10(rounds), 100)

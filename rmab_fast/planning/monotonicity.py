@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from rmab_fast.engine.group import EDIT
 from rmab_fast.engine.replications import Replications
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Arms, Resample, RewardTable
@@ -20,7 +21,6 @@ from rmab_fast.model.log import Log
 from rmab_fast.model.policies import RoundRobin
 from rmab_fast.model.spec import Count, Seed, validated
 from rmab_fast.model.stopping import Decision
-from rmab_fast.native.state import EDIT
 from rmab_fast.planning.coupling import coupled
 from rmab_fast.simulation import default_checkpoints
 
@@ -131,7 +131,10 @@ class Monotonicity:
 def _reward_pairs(arms: Arms, arm: NDArray[np.int64], seed: int, start: int) -> NDArray[np.float64]:
     """A lower and a higher value for each probe, drawn from its arm's own distribution."""
     source = Resample(arms.rewards) if isinstance(arms, RewardTable) else arms
-    turns, rows = Design(RoundRobin(), horizon=_DRAWS * len(arms)), np.arange(len(arm))
+    turns, rows = (
+        Design(RoundRobin(), horizon=_DRAWS * len(arms), opening="turns"),
+        np.arange(len(arm)),
+    )
     trace = Replications.play(source, turns, len(arm), seed, start, traces=True).arrays
     draws = trace["reward_trace"].reshape(len(arm), _DRAWS, len(arms))[rows, :, arm]
     first = draws[:, 0]

@@ -10,7 +10,6 @@ from rmab_fast.model.arms import Arms
 from rmab_fast.model.coin import NO_COIN
 from rmab_fast.model.design import Design
 from rmab_fast.model.drift import Trend
-from rmab_fast.model.policies import Custom
 from rmab_fast.model.randomizers import PrivateCounter
 from rmab_fast.model.stopping import SequentialTest
 
@@ -43,7 +42,7 @@ def reads_horizon(arms: Arms, design: Design) -> bool:
         isinstance(arms.drift, Trend)
         or isinstance(randomizer, PrivateCounter)
         or (isinstance(stop, SequentialTest) and stop.tightest is None)
-        or (isinstance(policy, Custom) and "horizon" in policy.score.arguments)
+        or any(not part.built_in or "horizon" in part.mentions() for part in design.parts.values())
         # A coin acts at its mean chance over a batch, and the horizon cuts the last batch short.
         or (design.batches is not None and any(rate.scale and rate.decay for rate in rates))
     )
@@ -81,9 +80,7 @@ class Trials:
 
     def peaks(self, arms: Arms, design: Design) -> np.ndarray:
         """Each replication's highest posterior probability, under a `PosteriorStop`."""
-        given = {"peak": np.empty(self.replications)}
-        Replications.play(arms, design, self.replications, self.seed, self.start, given=given)
-        return given["peak"]
+        return self._play(arms, design).state["peak"][:, 0]
 
     def play(self, arms: Arms, design: Design, rounds: tuple[int, ...] = ()) -> Replications:
         """With each arm's statistics at these `rounds`, unless they would fill too much memory."""

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from rmab_fast.engine.run import memory_limit
 from rmab_fast.errors import InputError
 from rmab_fast.inference.tally import Key
-from rmab_fast.model.policies import Custom
 from rmab_fast.model.spec import MAX_REPLICATIONS
 from rmab_fast.study.axes import at
 from rmab_fast.study.cell import Cell
@@ -35,9 +34,13 @@ def try_out(cells: list[Cell]) -> None:
                 f"{cell}: one replication's trace takes {size / 1e9:,.1f} GB, too much for this "
                 "machine's memory: use a shorter horizon, or no traces"
             )
-        own = design.policy.score if isinstance(design.policy, Custom) else None
+        own = tuple(part.fingerprint for part in design.parts.values() if not part.built_in)
         if own or cell.slow_methods or cell.precision:
-            kinds = (*map(type, vars(design).values()), design.allots, bool(design.delay))
+            kinds = (
+                *map(type, vars(design).values()),
+                design.uses_probabilities,
+                bool(design.delay),
+            )
             samples.setdefault((cell.arms, cell.analysis, cell.precision, own, kinds), cell)
     keys: dict[Precision, list[Key]] = defaultdict(list)
     for cell in samples.values():
@@ -54,7 +57,9 @@ def try_out(cells: list[Cell]) -> None:
 def _trace_bytes(cell: Cell, reward: float) -> float:
     """Of one replication that plays every round."""
     arms, design = len(cell.arms), cell.design
-    return design.horizon * (reward + math.log2(2 * arms) / 8 + 8 * arms * design.allots)
+    return design.horizon * (
+        reward + math.log2(2 * arms) / 8 + 8 * arms * design.uses_probabilities
+    )
 
 
 def _bytes(task: Task) -> float:

@@ -12,7 +12,6 @@ from rmab_fast.inference.metrics import METRICS_VERSION
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
-from rmab_fast.model.policies import Custom
 from rmab_fast.model.spec import MAX_REPLICATIONS, Index, ReplicationCount, Round, Seed, validated
 from rmab_fast.random import STREAM_VERSION
 from rmab_fast.simulation import default_checkpoints
@@ -122,21 +121,10 @@ class Study:
 
     def fingerprint(self) -> str:
         """The same for two studies only if their cells are. It costs far less than `cells`."""
-        policies = (policy for grid in self._grids for policy in _policies(grid))
-        # What a user's function reads may have changed since the study was made.
-        own = [p.replace(score=p.score.function or p) for p in policies if isinstance(p, Custom)]
-        return digest([self._grids, own, self.name, STREAM_VERSION, METRICS_VERSION])
+        return digest([self._grids, self.name, STREAM_VERSION, METRICS_VERSION])
 
     def __repr__(self) -> str:
         return f"Study({', '.join(f'{name}={value!r}' for name, value in self.settings.items())})"
-
-
-def _policies(grid: Grid) -> Iterator[Any]:
-    yield from grid.get("policy", ())
-    yield from (design.policy for design in grid.get("design", ()))
-    yield grid.get("baseline", {}).get("policy")
-    if "match_regret" in grid:
-        yield grid["match_regret"].reference.get("policy")
 
 
 def _designs(grid: Grid) -> list[Design]:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
-from rmab_fast.model.policies import Custom
 from rmab_fast.model.spec import Count, Spec
 from rmab_fast.study.axes import at, expand, respelled
 
@@ -51,10 +50,7 @@ class Match(NamedTuple):
         reference = design.replace(**self.reference)
         if design == reference:
             return design
-        # A custom policy may have changed since it was tuned, with a value that it reads.
-        custom = isinstance(design.policy, Custom) or isinstance(reference.policy, Custom)
-        match = _matched.__wrapped__ if custom else _matched
-        return match(arms, design, reference, self.tuning, seed)
+        return _matched(arms, design.frozen(), reference.frozen(), self.tuning, seed)
 
 
 @lru_cache(maxsize=1024)

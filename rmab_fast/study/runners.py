@@ -12,7 +12,7 @@ from uuid import uuid4
 
 import cloudpickle
 
-from rmab_fast.engine.kernel import available_threads
+from rmab_fast.engine.threads import available_threads
 from rmab_fast.errors import InputError
 from rmab_fast.study.work import Task, run_batch, version
 

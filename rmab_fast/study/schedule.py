@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from itertools import pairwise
 
-from rmab_fast.native.state import LANES
+from rmab_fast.random.streams import LANES
 from rmab_fast.study.cell import Cell
 from rmab_fast.study.precision import next_look
 from rmab_fast.study.work import Task
@@ -27,7 +27,10 @@ def _work(cell: Cell, tables: frozenset[str]) -> float:
 def _kept(cell: Cell, tables: frozenset[str]) -> int:
     """How many numbers of one replication are written, at most."""
     arms, design = len(cell.arms), cell.design
-    sizes = {"replications": 3 * arms + 2, "traces": design.horizon * (1 + arms * design.allots)}
+    sizes = {
+        "replications": 3 * arms + 2,
+        "traces": design.horizon * (1 + arms * design.uses_probabilities),
+    }
     return sum(sizes.get(table, 0) for table in tables)
 
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import rmab_fast
 from rmab_fast import random
-from rmab_fast.engine.kernel import on_one_thread
 from rmab_fast.engine.replications import Replications
+from rmab_fast.engine.threads import on_one_thread
 from rmab_fast.errors import InputError
 from rmab_fast.inference import metrics
 from rmab_fast.inference.metrics import curve_measures

@@ -164,7 +164,9 @@ def skipper_by_clocks(policy: Binding, leader_sds: float) -> Routine:
                     holds = wind(group, k, t, last, threshold, True) != 0
             if not holds:  # too close a race for clocks
                 for _ in range(min(_DRAWN_ROUNDS, end - t)):
-                    winner = coin_arm(group, lane, coin) if t + 1 == coin else draw_every_score(group)
+                    winner = (
+                        coin_arm(group, lane, coin) if t + 1 == coin else draw_every_score(group)
+                    )
                     t = pull_once(group, lane, winner, t)
                     renew(group, frame, lane, winner)
                     coin = next_coin(group, t, end) if t == coin else coin
@@ -179,7 +181,11 @@ def skipper_by_clocks(policy: Binding, leader_sds: float) -> Routine:
                     holds = renew(group, frame, lane, leader) > floor
                 if not (holds and t + 1 == event <= last):
                     continue
-                winner = coin_arm(group, lane, coin) if event == coin else contest(group, window, ring, lo, hi)
+                winner = (
+                    coin_arm(group, lane, coin)
+                    if event == coin
+                    else contest(group, window, ring, lo, hi)
+                )
                 t = pull_once(group, lane, winner, t)
                 holds = renew(group, frame, lane, winner) > floor or winner != leader
                 coin = next_coin(group, t, end) if t == coin else coin

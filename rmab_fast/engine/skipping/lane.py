@@ -11,7 +11,17 @@ import numpy as np
 
 from rmab_fast.engine.binding import Binding, as_seen
 from rmab_fast.engine.coins import chance_at
-from rmab_fast.engine.group import INTEGER, LANE, ORIGIN, PULLS, TERMS, Group, rows_of, signature, view
+from rmab_fast.engine.group import (
+    INTEGER,
+    LANE,
+    ORIGIN,
+    PULLS,
+    TERMS,
+    Group,
+    rows_of,
+    signature,
+    view,
+)
 from rmab_fast.engine.scoring import run_top_arm
 from rmab_fast.native.records import entries
 from rmab_fast.native.routine import inline, routine

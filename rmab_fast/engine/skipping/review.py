@@ -33,6 +33,8 @@ def review(group: Group, t: int) -> None:
             most[lane] = max(most[lane], pulls - rows[REVIEWED, k, lane])
             rows[REVIEWED, k, lane], fewest[lane] = pulls, min(fewest[lane], pulls)
     for lane in lanes(group.live):
-        group.leaving[lane] = ((rounds - most[lane]) * group.streak_cost < spare) & (fewest[lane] > 0)
+        group.leaving[lane] = ((rounds - most[lane]) * group.streak_cost < spare) & (
+            fewest[lane] > 0
+        )
     group.racing = group.skipping = move_to_end(group)
     group.last_review, group.review_at = t, min(t + min(t, _LONGEST_STRETCH), group.last_round)

@@ -12,8 +12,8 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
-from rmab_fast.engine.kernel import available_threads
 from rmab_fast.engine.replications import Replications
+from rmab_fast.engine.threads import available_threads
 from rmab_fast.errors import InputError
 from rmab_fast.inference.cmle.fit import Effort, Fit, fit
 from rmab_fast.inference.cmle.history import history_of

@@ -11,9 +11,11 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from rmab_fast.engine.binding import Binding
+from rmab_fast.engine.job import layout_of
 from rmab_fast.inference.method import Flags, Vector
 from rmab_fast.model.design import Design
-from rmab_fast.model.policies import Rule
+from rmab_fast.native.records import entries, unpack
 from rmab_fast.native.routine import jit
 
 VECTOR, MATRIX = numba.float64[::1], numba.float64[:, ::1]
@@ -40,28 +42,36 @@ HISTORY = numba.types.NamedTuple(
 
 
 @cache
-def _tabulator(rule: Rule) -> Any:
-    terms, score, pace = rule.terms, rule.score, rule.pace
+def _tabulator(policy: Binding) -> Any:
+    terms, score, arm_class, kind = (
+        policy.terms,
+        policy.score,
+        policy.arm_class,
+        policy.settings_type,
+    )
+    constants = len(policy.shape.constants)
 
-    def tabulate(history: History, traits: Any, p: Any, scale: float, scores: Any) -> None:
+    def tabulate(history: History, address: int, traits: Any, signs: Any, scores: Any) -> None:
         arm, _, informative, level, slope, draws = history
-        own, sign = (p[0], p[1], p[2], p[3], p[4]), p[4]
-        for k in range(len(traits)):
-            mean, sd, policy_sd, prior_n, prior_total = traits[k]
-            pulls, n, a, b = 0, 0.0, 0.0, 0.0
+        settings, sign, scale = unpack(address, kind), signs[0], signs[1]
+        for k in range(traits.shape[1]):
+            mean, sd, prior_n, prior_total = entries(4, traits, (0, k))
+            pulls, own, kept = 0.0, entries(constants, traits, (4, k)), (0.0, 0.0)
+            seen = arm_class(*((k, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, kept) + own))
             for t in range(len(arm)):
                 if informative[t]:
-                    now = pace(t + 1.0, policy_sd, own)
-                    centre, drawn, unit = score(a, b, now, 0.0), 0.0, scale
-                    if draws:
-                        drawn, unit = scores[t, k], score(0.0, b, now, 1.0)
-                    level[t, k], slope[t, k] = (centre - drawn) / unit, sign * sd / (n * unit)
+                    centre, drawn, unit = score(settings, seen, t + 1), 0.0, scale
+                    if draws:  # a normal score, whose terms are its mean and sd
+                        drawn, unit = scores[t, k], kept[1]
+                    level[t, k], slope[t, k] = (centre - drawn) / unit, sign * sd / (seen.n * unit)
                 if arm[t] == k:
                     pulls += 1
-                    n = pulls + prior_n
-                    a, b = terms(policy_sd, sign * (pulls * mean + prior_total) / n, n, own)
+                    n, total = pulls + prior_n, sign * pulls * mean + prior_total
+                    common = k, pulls, n, total, total / n, 0.0, 0.0, 0.0
+                    kept = terms(settings, arm_class(*(common + (kept,) + own)))
+                    seen = arm_class(*(common + (kept,) + own))
 
-    return jit(tabulate, numba.void(HISTORY, MATRIX, VECTOR, numba.float64, MATRIX))
+    return jit(tabulate, numba.void(HISTORY, numba.int64, MATRIX, VECTOR, MATRIX))
 
 
 def history_of(
@@ -78,14 +88,14 @@ def history_of(
     informative = np.ones(rounds, bool) if explored is None else ~explored
     informative[:count] = False
     level, slope = np.zeros((2, rounds, count))
-    residual, draws = (reward - means[arm]) / sd[arm], bool(policy.rule.noise)
+    residual, draws = (reward - means[arm]) / sd[arm], bool(policy.draws)
     history = History(arm.astype(np.int64), residual, informative, level, slope, draws)
-    traits, p = np.empty((count, 5)), np.zeros(5)
-    for column, values in enumerate((means, sd, *policy.beliefs())):
-        traits[:, column] = values
-    parameters = policy.parameters(count, design.horizon)
-    p[: len(parameters)], p[-1] = parameters, design.sign
-    gumbel: Any = design.randomizer
+    layout, gumbel = layout_of(design, count), design.parts["randomizer"]
+    traits, signs = (
+        np.vstack([means, sd, layout.traits]),
+        np.array([design.sign, vars(gumbel)["scale"]]),
+    )
     drawn = np.array(scores, order="C") if draws else np.empty((0, count))
-    _tabulator(policy.rule)(history, traits, p, gumbel.scale, drawn)
+    tabulate = _tabulator(layout.bindings["policy"])
+    tabulate(history, layout.fields["settings"][0], traits, signs, drawn)
     return history

@@ -22,7 +22,7 @@ def check_design(design: Design, sd: Vector, rounds: int) -> None:
     if not isinstance(randomizer, GumbelNoise):
         has = repr(randomizer) if randomizer else "no randomizer"
         raise InputError(f"cmle needs a design with GumbelNoise, and this has {has}")
-    if not isinstance(policy, _LINEAR):
+    if not (isinstance(policy, _LINEAR) and policy.built_in):
         raise InputError(
             f"cmle does not cover {policy!r}. Valid choices: Greedy, EpsilonGreedy, "
             "DecayingEpsilonGreedy, UCB1, UCB, LilUCB, Thompson, NarrowThompson"
@@ -30,6 +30,8 @@ def check_design(design: Design, sd: Vector, rounds: int) -> None:
     for setting in ("batches", "allocation", "delay"):
         if value := getattr(design, setting):
             raise InputError(f"cmle does not cover a design with {setting} = {value!r}")
+    if design.opening not in ("turns", "shuffled"):
+        raise InputError(f"cmle does not cover opening = {design.opening!r}: use shuffled or turns")
     if design.stop and design.stop.reads_outcomes:
         raise InputError(
             f"cmle does not cover {design.stop!r}, which reads the outcomes: use LilStop, or no "
@@ -64,9 +66,7 @@ def check_log(log: Log, design: Design) -> None:
     if not policy.explore_rate.scale and log.explored is not None and log.explored.any():
         raise InputError(f"the log has rounds that explored, but {policy!r} never explores")
     scores = np.empty(0) if log.scores is None else log.scores
-    if policy.rule.noise and not (
-        scores.shape[1:] == (count,) and np.isfinite(scores[count:]).all()
-    ):
+    if policy.draws and not (scores.shape[1:] == (count,) and np.isfinite(scores[count:]).all()):
         raise InputError(
             f"cmle under {policy!r} needs every arm's posterior draw in each round after the first "
             f"{count}, and this log lacks them: give Log(..., scores=...), as simulated logs do"

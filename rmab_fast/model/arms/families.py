@@ -8,7 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from rmab_fast.model.arms.base import ARM_COUNT, TRAITS, Arms, Family, Sampler, Traits, no_variate, tabled
+from rmab_fast.model.arms.base import (
+    ARM_COUNT,
+    TRAITS,
+    Arms,
+    Family,
+    Sampler,
+    Traits,
+    no_variate,
+    tabled,
+)
 from rmab_fast.model.drift import Drift
 from rmab_fast.model.spec import (
     PerArm,

@@ -96,7 +96,9 @@ def _made_for(score: Any) -> type[Custom]:
         hook: eval(source, {"function": score, "__name__": "user_code"}),
         "__module__": "user_code",
         "__doc__": function.__doc__ or "A score function of the user's.",
-        "__annotations__": {n: type(v) if isinstance(v, bool | str) else Real for n, v in settings.items()},
+        "__annotations__": {
+            n: type(v) if isinstance(v, bool | str) else Real for n, v in settings.items()
+        },
         **settings,
     }
     return type(function.__name__.strip("<>"), (Custom,), members, abstract=True)

@@ -55,7 +55,9 @@ class Thompson(Policy):
     def resolve(self, known: Known) -> Self:
         family = self.family or known.family
         if family is None:
-            raise InputError(f"Thompson.family is needed here. Valid choices: {', '.join(CONJUGATES)}")
+            raise InputError(
+                f"Thompson.family is needed here. Valid choices: {', '.join(CONJUGATES)}"
+            )
         sd = resolve_sd(self, self.sd, known) if family == "gaussian" else self.sd
         resolved = self.replace(family=family, sd=sd)
         low, high = resolved.support
