@@ -12,7 +12,7 @@ POLICIES = [rf.Greedy(), rf.UCB1(), rf.UCB(), rf.LilUCB(), rf.LilUCB(offset=0), 
 
 
 def assert_traces(arms, design, replications=4, score=None):
-    design = design.replace(ties="first")
+    design = design.replace(ties="first", opening="turns")
     result = rf.simulate(arms, design, replications=replications, seed=5, traces=True)
     for r, rewards in enumerate(naive.table(arms, 5, replications, design.horizon)):
         pulled, gains = naive.play(result.design, rewards, score)

@@ -123,7 +123,7 @@ def test_clocks_agree_with_drawing_every_score(arms):
 @pytest.mark.parametrize("arms", [rf.Gaussian([0.2, 0, 0]), rf.Bernoulli([0.3, 0.2])], ids=repr)
 def test_clocks_are_exact_for_a_threshold_that_the_leader_often_crosses(monkeypatch, arms):
     """With the tuned threshold that branch is too rare for an error in it to show."""
-    monkeypatch.setattr("rmab_fast.engine.job.LEADER_SDS", 1.0)
+    monkeypatch.setattr("rmab_fast.engine.skipping.clocks.LEADER_SDS", 1.0)
     assert_each_round_is_naive(arms, rf.Design(rf.Thompson(), horizon=1000), 3000)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from rmab_fast.engine.group import REAL, Group, stage
 from rmab_fast.native.compiler import lanes
+from rmab_fast.native.intrinsics import where
 from rmab_fast.native.routine import inline, routine
 from rmab_fast.random.streams import COIN, lane_words, padded
 from rmab_fast.random.variates import uniform
@@ -40,4 +41,4 @@ def toss(group: Group, t: int) -> None:
 def any_arm(coin: float, start: float, chance: float, arms: int, otherwise: int) -> int:
     """If the coin fell within `chance` above `start`, its place there picks the arm."""
     place = (coin - start) * (arms / chance)
-    return np.int64(np.int32(place)) if (place >= 0) & (place < arms) else otherwise
+    return where((place >= 0) & (place < arms), np.int64(np.int32(place)), otherwise)

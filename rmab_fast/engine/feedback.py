@@ -22,6 +22,7 @@ from rmab_fast.engine.probabilities import unrolled_stage
 from rmab_fast.engine.pulling import add_outcome, gather, scatter
 from rmab_fast.engine.scoring import nothing
 from rmab_fast.native.compiler import lanes
+from rmab_fast.native.intrinsics import where
 from rmab_fast.native.routine import Routine, inline
 from rmab_fast.random.streams import NOISES, OUTCOME, pull_words
 
@@ -32,8 +33,8 @@ _pending = view("pending")
 def _add_arrived(group: Group) -> None:
     """A reward of NaN is an outcome that has not arrived."""
     for lane in lanes(group.racing):
-        if not np.isnan(group.reward[lane]):
-            add_outcome(group, lane, group.reward[lane])
+        arrived = not np.isnan(group.reward[lane])
+        add_outcome(group, lane, arrived, where(arrived, group.reward[lane], 0.0))
 
 
 @inline

@@ -47,8 +47,8 @@ def gather(group: Group, row: int) -> None:
 
 
 @inline
-def add_outcome(group: Group, lane: int, reward: float) -> None:
-    group.n[lane] += 1
+def add_outcome(group: Group, lane: int, count: int, reward: float) -> None:
+    group.n[lane] += count
     group.total[lane] += reward
     group.squares[lane] += reward * reward
 
@@ -85,7 +85,7 @@ def pull(group: Group, t: int) -> None:
         run_stage(group.observe, group, t)
     else:
         for lane in lanes(count):
-            add_outcome(group, lane, group.reward[lane])
+            add_outcome(group, lane, 1, group.reward[lane])
 
 
 @stage

@@ -26,6 +26,7 @@ from rmab_fast.engine.group import (
 )
 from rmab_fast.engine.ties import LOWEST, begin_race, enter, pick_winners, to_key, winner
 from rmab_fast.native.compiler import lanes
+from rmab_fast.native.intrinsics import where
 from rmab_fast.native.routine import Routine, caller, inline, routine
 from rmab_fast.random.streams import LANE_NOISES, POLICY, RANDOMIZER
 
@@ -204,7 +205,7 @@ def picker_by_score(policy: Binding, randomizer: Binding, refresh: Any, latent: 
                 if redirects:
                     rival = rival_score(other.settings, rival_arm(other, k, lane, 0.0), t)
                     landed = group.coin[lane] < (group.sum[lane] if by_lane else rate)
-                    value = rival if landed else value
+                    value = where(landed, rival, value)
                 rows[SCORE, k, lane] = value
                 enter(group, lane, k, value, first_ties)
                 undefined |= checked & np.isnan(value)

@@ -6,7 +6,7 @@ import numpy as np
 
 from rmab_fast.engine.group import SCORE, Group, rows_of, stage
 from rmab_fast.native.compiler import lanes
-from rmab_fast.native.intrinsics import reinterpret
+from rmab_fast.native.intrinsics import reinterpret, where
 from rmab_fast.native.routine import inline
 from rmab_fast.random.streams import TIE, lane_words
 from rmab_fast.random.variates import uniform
@@ -27,8 +27,8 @@ def enter(group: Group, lane: int, k: int, score: float, first_ties: int) -> Non
     """Count arm k in, after all the arms before it."""
     best, tied = group.best[lane], group.tied[lane]
     shares = (score == best) & (first_ties == 0)
-    group.tied[lane] = _ONE + k if score > best else tied + (_ONE + k) if shares else tied
-    group.best[lane] = score if score > best else best
+    group.tied[lane] = where(score > best, _ONE + k, tied + where(shares, _ONE + k, 0))
+    group.best[lane] = where(score > best, score, best)
 
 
 @inline
@@ -40,7 +40,7 @@ def _start_count(ties: int, draw: float) -> int:
 @inline
 def _count_down(count: int, is_tied: bool) -> int:
     """After every arm has been counted in order, the lower half is the arm that was picked."""
-    count -= _ONE if is_tied else 0
+    count -= where(is_tied, _ONE, 0)
     return count + (count >= 0)
 
 

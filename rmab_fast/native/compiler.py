@@ -12,7 +12,7 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import compiler, typed_passes
 from numba.core.analysis import compute_cfg_from_blocks
@@ -176,12 +176,35 @@ class _Unoptimised(JITCodeLibrary):
         self._finalized = True
 
 
-def compile_function(function: Any, arguments: Any, returns: Any, library: Any = None) -> Any:
+class _Whole(JITCodeLibrary):
+    """A routine, with all that it inlines."""
+
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
+    def _optimize_final_module(self) -> None:
+        """Our arrays have no reference counts. LLVM must see that before it tries to vectorise."""
+        passes, builder = self._codegen._module_pass_manager()
+        first = binding.ModulePassManager()
+        first.add_always_inliner_pass()
+        first.add_sroa_pass()
+        first.add_simplify_cfg_pass()
+        first.add_sroa_pass()
+        first.add_instruction_combine_pass()
+        first.add_refprune_pass()
+        first.run(self._final_module, self._codegen._pass_builder(opt=0))
+        passes.run(self._final_module, builder)
+
+
+def compile_function(function: Any, arguments: Any, returns: Any, inlined: bool = False) -> Any:
     """Numba's result for a function that only compiled code calls."""
+    kind = _Unoptimised if inlined else _Whole
+    library = kind(cpu_target.target_context.codegen(), function.__name__)
+    library.enable_object_caching()
     flags = compiler.Flags()
     flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.nrt = True
     flags.error_model = "numpy"  # Python's would put a branch before each division
-    flags.forceinline, flags.boundscheck = library is not None, hasattr(function, "checked")
+    flags.forceinline, flags.boundscheck = inlined, hasattr(function, "checked")
     contexts = cpu_target.typing_context, cpu_target.target_context
     return compiler.compile_extra(
         *contexts, function, arguments, returns, flags, {}, library, Compiler
@@ -191,5 +214,4 @@ def compile_function(function: Any, arguments: Any, returns: Any, library: Any =
 @cache
 def lowered(function: Any, arguments: tuple[Any, ...]) -> Any:
     """An `inline` function, compiled for these argument types."""
-    library = _Unoptimised(cpu_target.target_context.codegen(), function.__name__)
-    return compile_function(function, arguments, None, library)
+    return compile_function(function, arguments, None, inlined=True)

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 
@@ -24,6 +26,37 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
         return builder.fma(*arguments)
 
     return a(a, a, a), generate
+
+
+@intrinsic
+def horner(_: Any, polynomial: Any, x: Any) -> Any:
+    """A polynomial's value, from a tuple of its coefficients with the highest power first."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, *rest = cgutils.unpack_tuple(builder, arguments[0])
+        for coefficient in rest:
+            value = builder.fma(value, arguments[1], coefficient)
+        return value
+
+    return polynomial.dtype(polynomial, polynomial.dtype), generate
+
+
+@intrinsic
+def where(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen if condition else otherwise`, as a blend of two values.
+
+    From the usual spelling LLVM makes masked loads and stores, which on AMD processors tripled
+    the cost of finding the highest score. It does not look through a `freeze`.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        blend = builder.select(*arguments)
+        frozen = ir.Instruction(builder.block, blend.type, "freeze", [blend])
+        builder._insert(frozen)
+        return frozen
+
+    kind = types.unliteral(chosen)
+    return kind(types.boolean, kind, kind), generate
 
 
 @intrinsic

@@ -134,8 +134,10 @@ class Routine:
         return cpu_target.typing_context.resolve_value_type(_refreshed(intrinsic(call)))
 
     def _compile(self, function: Any) -> Any:
+        result = compile_function(function, self.signature.args, self.signature.return_type)
         with _llvm_option(self._option):
-            return compile_function(function, self.signature.args, self.signature.return_type)
+            result.library.get_pointer_to_function(self.symbol)  # makes the machine code
+        return result
 
     def load(self) -> None:
         """Compile the routine or read it from the cache, and publish its symbol."""
@@ -149,7 +151,6 @@ class Routine:
             library = store.load_overload(None, cpu_target.target_context)
             if library is None:
                 library = self._compile(function).library
-                library.get_pointer_to_function(self.symbol)  # makes the machine code
                 store.save_overload(None, library)
             binding.add_symbol(self.symbol, library.get_pointer_to_function(self.symbol))
             self._library = library

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from rmab_fast.native.intrinsics import multiply_add, reinterpret
+from rmab_fast.native.intrinsics import horner, multiply_add, reinterpret
 from rmab_fast.native.routine import inline
 
 f32 = np.float32
@@ -18,14 +18,6 @@ f32 = np.float32
 def coefficients(values: Iterable[float], kind: Any = f32) -> tuple[Any, ...]:
     """A polynomial for `horner`, from its coefficients in rising order."""
     return tuple(kind(value) for value in values)[::-1]
-
-
-@inline
-def horner(polynomial: tuple[Any, ...], x: Any) -> Any:
-    value = polynomial[0]
-    for coefficient in polynomial[1:]:
-        value = multiply_add(value, x, coefficient)
-    return value
 
 
 def _logarithm(real: Any, integer: Any, terms: int) -> Callable[[Any], Any]:

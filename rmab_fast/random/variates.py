@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from rmab_fast.native.intrinsics import horner
 from rmab_fast.native.routine import inline
-from rmab_fast.random.elementary import coefficients, expm1, f32, horner, log32, sine32
+from rmab_fast.random.elementary import coefficients, expm1, f32, log32, sine32
 
 _STEP = 2.0**-32
 

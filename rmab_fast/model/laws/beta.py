@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from rmab_fast.model.laws.base import Density, ScoreLaw, Tails, Terms
+from rmab_fast.native.intrinsics import horner
 from rmab_fast.native.routine import inline
 from rmab_fast.random.draws import draw_exponential
-from rmab_fast.random.elementary import coefficients, horner
+from rmab_fast.random.elementary import coefficients
 from rmab_fast.random.gamma import draw_gamma, lane_gammas
 from rmab_fast.random.streams import LANES, Streams
 
