@@ -14,7 +14,8 @@ _MODULES = {
     "NarrowThompson RoundRobin RandomAllocation Custom policy Policy",
     "model.part": "State",
     "model.coin": "Rate",
-    "model.randomizers": "Randomizer UniformSampling WaterFilling LaplaceNoise GumbelNoise PrivateCounter",
+    "model.randomizers": "Randomizer UniformSampling WaterFilling LaplaceNoise GumbelNoise "
+    "PrivateCounter",
     "model.stopping": "Stop GapStop LilStop MeanStop SequentialTest PosteriorStop Decision",
     "model.choosing": "Choose LargestMean MostPulled FixedArm",
     "model.allocation": "Batches Allocation",

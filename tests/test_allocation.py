@@ -136,15 +136,15 @@ def test_recorded_propensities_are_the_chances_that_were_used():
     )
     chances, pulled = result.propensities, result.arm_trace[..., None] == np.arange(3)
     np.testing.assert_allclose(chances.sum(axis=-1), 1)
-    np.testing.assert_array_equal(chances[:, :12], pulled[:, :12])
+    assert (pulled[:, :12].sum(axis=1) == 4).all()
     by_batch = chances[:, 12:].reshape(-1, 5, 10, 3)
     assert (by_batch == by_batch[:, :, :1]).all()
     np.testing.assert_allclose(by_batch[..., 0], 0.25)
     np.testing.assert_allclose(
         by_batch.min(axis=(0, 2, 3))[2:], 0.3 / np.array([33, 43, 53]) ** 0.3
     )
-    assert_mean((pulled - chances)[:, 12:].reshape(-1, 3), 0)
-    assert_mean(((pulled - chances) * chances)[:, 12:].reshape(-1, 3), 0)
+    assert_mean((pulled - chances).reshape(-1, 3), 0)
+    assert_mean(((pulled - chances) * chances).reshape(-1, 3), 0)
     assert result.log(0).batch.tolist() == [0] * 12 + np.repeat(range(1, 6), 10).tolist()
 
 
@@ -166,8 +166,8 @@ def test_a_random_policy_never_sees_an_outcome_early():
 def test_the_peak_posterior_gives_the_decision_at_any_threshold():
     stop = rf.PosteriorStop(superiority=1, futility=0.1, drop=0.03)
     design = rf.Design(rf.Thompson(), horizon=120, batches=rf.Batches(size=20), stop=stop)
-    arms, peak = rf.Bernoulli([0.4, 0.5, 0.3]), np.empty(500)
-    rf.Result.play(arms, design.resolve(arms.known), 500, 1, given={"peak": peak})
+    arms = rf.Bernoulli([0.4, 0.5, 0.3])
+    peak = rf.simulate(arms, design, replications=500, seed=1).state["peak"][:, 0]
     for threshold in (0.7, 0.95):
         lower = design.replace(stop=stop.replace(superiority=threshold))
         decision = rf.simulate(arms, lower, replications=500, seed=1).decision
@@ -177,7 +177,7 @@ def test_the_peak_posterior_gives_the_decision_at_any_threshold():
 def test_interim_decisions_follow_the_posterior():
     stop = rf.PosteriorStop(superiority=0.95, futility=0.05, drop=0.04)
     design = rf.Design(
-        rf.RoundRobin(), horizon=120, batches=rf.Batches(size=30), stop=stop, delay=5
+        rf.RoundRobin(), horizon=120, batches=rf.Batches(30), stop=stop, delay=5, opening="turns"
     )
     result = rf.simulate(
         rf.Bernoulli([0.5, 0.6, 0.35]), design, replications=40, seed=1, traces=True

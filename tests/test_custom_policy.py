@@ -76,12 +76,12 @@ def test_it_pickles_by_value():
 @pytest.mark.parametrize(
     ("function", "message"),
     [
-        (lambda mean: open(mean), "cannot compile the policy '<lambda>'.*open"),  # noqa: SIM115
+        (lambda mean: open(mean), "cannot compile the policy 'lambda' at .*line.*open"),  # noqa: SIM115
         (lambda mean: np.random.normal(mean), "own random numbers"),
         (lambda mean: random.gauss(mean, 1), "own random numbers"),
         (lambda mean: (mean, mean), "must return one number"),
         (lambda mean, count: mean, "unknown score function argument 'count'"),
-        (lambda mean: math.log(mean - 100), "returned NaN in round 4"),
+        (lambda mean: math.log(mean - 100), "in round 4: a score is NaN"),
     ],
 )
 def test_a_bad_function_gets_a_short_error(function, message):

@@ -58,7 +58,11 @@ def test_regret_and_target_match_the_means_of_each_round(first, middle, last, tr
 def test_rewards_have_their_rounds_mean(family):
     arms = family([0.9, 0.2], drift=rf.Trend([0.1, 0.4]))
     result = rf.simulate(
-        arms, rf.Design(rf.RoundRobin(), horizon=10), replications=9000, seed=1, traces=True
+        arms,
+        rf.Design(rf.RoundRobin(), horizon=10, opening="turns"),
+        replications=9000,
+        seed=1,
+        traces=True,
     )
     path = np.linspace([0.9, 0.2], [0.1, 0.4], 10)
     assert_mean(result.reward_trace, path[np.arange(10), np.arange(10) % 2])

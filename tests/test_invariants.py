@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import rmab_fast as rf
-from rmab_fast.engine import kernel
+from rmab_fast.engine import threads
 from tests import naive
 from tests.conftest import ROOT
 from tests.strategies import experiments
@@ -92,8 +92,8 @@ def test_nothing_goes_out_of_bounds(python):
 def test_pausing_changes_nothing(monkeypatch, policy):
     arms, design = rf.Bernoulli([0.6, 0.5, 0.4]), rf.Design(policy, rf.WaterFilling(), horizon=3000)
     whole, shares = rf.simulate(arms, design, replications=40, seed=1), []
-    monkeypatch.setattr(kernel, "_NO_LIMIT", 3000)
-    monkeypatch.setattr(kernel, "_SMALL_JOB", 1)
+    monkeypatch.setattr(threads, "_NO_LIMIT", 3000)
+    monkeypatch.setattr(threads, "_SMALL_JOB", 1)
     assert_same(whole, rf.simulate(arms, design, replications=40, seed=1, progress=shares.append))
     assert len(shares) > 20
     assert shares == sorted(shares)

@@ -7,7 +7,7 @@ every call, and LLVM removes whatever a hook does not read.
 import hashlib
 from collections import namedtuple
 from functools import cache, cached_property
-from types import FunctionType, MethodType
+from types import MethodType
 from typing import Any, NamedTuple
 
 import numba
@@ -98,8 +98,8 @@ class Shape(NamedTuple):
 
     role: str
     fingerprint: str
-    hooks: tuple[tuple[str, FunctionType], ...]
-    methods: tuple[tuple[str, FunctionType], ...]
+    hooks: tuple[tuple[str, Any], ...]
+    methods: tuple[tuple[str, Any], ...]
     settings: tuple[tuple[str, Any], ...]
     state: tuple[str, ...]
     constants: tuple[str, ...]
@@ -122,7 +122,7 @@ def bind(role: str, part: Part, context: Context, settings: dict[str, Any]) -> "
         if name in (*ARM, *ARMS) or own.count(name) > 1 or name.startswith("_"):
             raise InputError(
                 f"{type(part).__name__}: {name!r} cannot name a state or an arm constant, as it "
-                f"starts with _ or is taken. The names in use are {', '.join(sorted({*ARM, *ARMS}))}"
+                f"starts with _ or is among {', '.join(sorted({*ARM, *ARMS}))}"
             )
     unrolls = set(hooks) - _OF_ONE_ARM and context.arms <= _MOST_UNROLLED
     return _binding(
@@ -164,7 +164,7 @@ class Binding:
         tag = hashlib.sha256(described.encode()).hexdigest()[:12]
         settings = type(f"Self_{tag}", (tuple,), {"_fields": tuple(fields[0]), "methods": methods})
         self.settings_type = numba.types.NamedTuple([kind for _, kind in shape.settings], settings)
-        self.arm_class = namedtuple(f"Arm_{tag}", [*ARM, *shape.state, *shape.constants])  # type: ignore[misc]
+        self.arm_class: Any = namedtuple(f"Arm_{tag}", [*ARM, *shape.state, *shape.constants])  # type: ignore[misc]
         self.arms_class = namedtuple(f"Arms_{tag}", [*ARMS, *shape.state, *shape.constants])  # type: ignore[misc]
         self.law = None if {"score", "probabilities"} & set(self.hooks) else shape.law
         self.checked = bool(shape.fingerprint)
@@ -180,6 +180,18 @@ class Binding:
             return Frame(settings, rows, traits, firsts, first_trait, group.seen, group.sign)
 
         return open_frame
+
+    @cached_property
+    def make_arm(self) -> Any:
+        """`arm`, for a hook that reads no state and no noise. `own` holds its arm constants."""
+        arm_class = self.arm_class
+
+        @inline
+        def make_arm(k: int, n: float, total: float, var: float, terms: Any, own: Any) -> Any:
+            common = np.int64(k), np.nan, n, total, total / n, var, 0.0, 0.0, terms
+            return arm_class(*(common + own))
+
+        return make_arm
 
     @cached_property
     def describe(self) -> Any:

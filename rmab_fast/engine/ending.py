@@ -1,6 +1,7 @@
 """How a replication ends: its stopping rule, the arm that it names, and what is left to write."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -28,12 +29,12 @@ _carried, _reported, _final = map(view, ("carried", "reported", "final"))
 
 
 @inline
-def _swap(row: np.ndarray, first: int, second: int) -> None:
+def _swap(row: np.ndarray, first: Any, second: Any) -> None:
     row[first], row[second] = row[second], row[first]
 
 
 @routine(signature(returns=INTEGER))
-def move_to_end(group: Group) -> int:
+def move_to_end(group: Group) -> Any:
     """Move the live lanes that are `leaving` behind the others, and return the first of them."""
     rows, lane, end = rows_of(group), np.uint64(0), np.uint64(group.live)
     while lane < end:
@@ -62,7 +63,7 @@ def finish(group: Group, first: int, end: int) -> None:
     arm_trace, reward_trace, final = arm_trace_of(group), reward_trace_of(group), _final(group)
     seen, group.seen = group.seen, group.arrived  # the choice waits for every outcome
     forget_words(group.streams)
-    words = lane_words(group.streams, np.int64(end), TIE, 0)
+    words = lane_words(group.streams, end, TIE, 0)
     for lane in range(first, end):
         row, chosen = group.streams.replication[lane] - group.start, group.winner[lane]
         if chosen < 0 or not (group.chooses_winner and group.decision[lane]):

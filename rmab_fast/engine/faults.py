@@ -15,6 +15,7 @@ from rmab_fast.model.stopping import Decision
 from rmab_fast.native.compiler import line_status, lowered
 from rmab_fast.native.exceptions import describe_exception
 
+_NOISE = ("Failed in", "File ", "During")  # lines of Numba's messages that tell a user nothing
 _NUMBER = "one number"
 _RETURNS = {
     **dict.fromkeys(("score", "chance", "power"), _NUMBER),
@@ -73,7 +74,7 @@ def explain_compile_error(parts: dict[str, Part], bindings: dict[str, Binding]) 
 def _reason(error: Exception) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     text = re.sub(r" of type (Arms?|Self)_\w+\(.*", r" of \1", text)
-    reasons = [line for line in text.splitlines() if line and not line.startswith("Failed in")]
+    reasons = [line for line in text.splitlines() if line and not line.startswith(_NOISE)]
     place = re.search(r'File "([^"<]*)", line (\d+)', text)
     return (
         f"{f' at {place[1]}, line {place[2]}' if place else ''}: {' '.join(reasons[:2])[:200]} "

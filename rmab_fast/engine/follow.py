@@ -75,14 +75,14 @@ class _Totals:
         self.design, self.log, self.count, self.seed = design, log, log.count, seed
         self.table = _Logged([outcome[log.arm == k] for k in range(arms)])
         offset = np.nan_to_num(outcome - self.table.layout()[0]["origin"][log.arm])
-        binary = log.sd is None or log.feedback is not None
-        scatter = outcome * (1 - outcome) * log.count if binary else log.sd**2 * (log.count - 1)
+        sd = log.sd if log.feedback is None else None  # a second outcome's counts are of 0s and 1s
+        scatter = outcome * (1 - outcome) * log.count if sd is None else sd**2 * (log.count - 1)
         n = np.where(np.isnan(outcome), 0, log.count)
         self.sums = [log.count, n, n * offset, np.nan_to_num(scatter) + n * offset**2]
         self.first = np.cumsum(log.count) - log.count
         self.kept: dict[int, Any] = {}  # the rows that a stopping rule has written
 
-    def _until(self, t: int) -> list[NDArray[np.float64]]:
+    def _until(self, t: int) -> list[NDArray[Any]]:
         share = np.clip((t - self.first) / self.count, 0, 1)
         return [np.bincount(self.log.arm, share * s, len(self.table)) for s in self.sums]
 

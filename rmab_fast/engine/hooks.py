@@ -10,7 +10,9 @@ import numpy as np
 from numba.extending import overload, overload_method
 
 from rmab_fast.model.snapshot import Snapshot
+from rmab_fast.native.cache import unique_name
 from rmab_fast.native.compiler import Compiler, inline
+from rmab_fast.native.routine import Routine
 from rmab_fast.random import elementary
 
 
@@ -47,7 +49,10 @@ class _Compilable(Snapshot):
 
     def copy(self, value: Any, names: tuple[str, ...] = ()) -> Any:
         if isinstance(value, FunctionType) and value.__module__.startswith("rmab_fast"):
+            self.note(unique_name(value))
             return value if hasattr(value, "inlined") else self.function(value)
+        if isinstance(value, Routine):
+            self.note(value.symbol)
         if value is math or value is np:
             module = ModuleType(f"{value.__name__} (vectorising)")
             found = {name: getattr(value, name) for name in names if name in dir(value)}
@@ -86,6 +91,8 @@ def compiled_hook(function: FunctionType, fingerprint: str) -> Any:
     """An `inline` copy of a hook. `fingerprint` is that of a user's part, or else empty."""
     snapshot = _Compilable(checked=bool(fingerprint))
     hook = snapshot.function(function)
+    if not fingerprint:
+        snapshot.note(unique_name(function))  # which stands for the constants that it reads
     # Compiled code holds its errors' lines, so a user's is compiled again if they move.
     lines = [(c.co_filename, c.co_firstlineno, c.co_linetable) for c in _codes(snapshot)]
     hook.identity = (

@@ -42,7 +42,9 @@ class Layout:
         self.state: dict[int, Any] = {}  # the first values of the parts' rows
         self.reported: dict[str, int] = {}
         self.fields = {name: [0] * len(group.ROLES) for name in _PER_ROLE}
-        self.memory, traits, self._alive = 0, [], []
+        self.memory = 0
+        self._alive: list[Any] = []  # groups hold only the addresses of these
+        traits: list[tuple[float, ...]] = []
         for place, role in enumerate(group.ROLES):
             if (part := self.parts.get(role)) is None:
                 continue
@@ -118,7 +120,7 @@ def _skipping(arms: Arms, layout: Layout) -> dict[str, Routine]:
     return stages | ({"randomizer_arm": top_arm(randomizer)} if randomizer.hooks else {})
 
 
-def _opening(design: Design, arms: int, ordered: bool, asked: bool) -> tuple[dict[str, int], Any]:
+def _opening(design: Design, arms: int, ordered: bool, asked: bool) -> tuple[dict[str, Any], Any]:
     """The opening's fields and its stage, if it needs one.
 
     Unless the job depends on the order of the opening, its whole turns are played in rotation,

@@ -63,7 +63,7 @@ def scatter(group: Group, rows: Any, row: int, lane: int) -> None:
 @stage
 def pull(group: Group, t: int) -> None:
     """Draw round t's rewards. The rows then describe the arm whose outcome the design now sees."""
-    streams, count, script = group.streams, np.uint64(group.racing), _script(group)
+    streams, count, script = group.streams, group.racing, _script(group)
     if t <= group.turns or (t > group.opening_end and group.rotates):
         turn = (t - 1) % rows_of(group).shape[1]
         for lane in lanes(count):
@@ -119,7 +119,7 @@ def count_outcomes(group: Group, t: int) -> None:
 @cache
 def counter_with_terms(policy: Binding) -> Any:
     """`count_outcomes`, and renew the terms of the arms that got them."""
-    open_frame, terms, arm_class = policy.open, policy.terms, policy.arm_class
+    open_frame, terms, make_arm = policy.open, policy.terms, policy.make_arm
     constants = len(policy.shape.constants)
 
     @inline
@@ -130,8 +130,8 @@ def counter_with_terms(policy: Binding) -> Any:
             prior, count, raw = entries(2, traits, (first, lane)), group.n[lane], group.total[lane]
             n, total = as_seen(frame.sign, traits[ORIGIN, lane], prior, count, raw)
             var = variance(count, raw, group.squares[lane])
-            common = picks[lane], count, n, total, total / n, var, 0.0, 0.0, (0.0, 0.0)
-            arm = arm_class(*(common + entries(constants, traits, (first + 2, lane))))
+            own = entries(constants, traits, (first + 2, lane))
+            arm = make_arm(picks[lane], n, total, var, (0.0, 0.0), own)
             group.a[lane], group.b[lane] = terms(frame.settings, arm)
         for lane in range(np.uint64(group.racing)):
             scatter(group, rows, frame.seen, lane)

@@ -1,4 +1,4 @@
-"""The highest score. Where several arms have it, a uniform draw picks one, or else the first wins."""
+"""The highest score. Of several arms that have it, a uniform draw picks one, or the first wins."""
 
 from typing import Any
 
@@ -32,7 +32,7 @@ def enter(group: Group, lane: int, k: int, score: float, first_ties: int) -> Non
 
 
 @inline
-def _start_count(ties: int, draw: float) -> int:
+def _start_count(ties: int, draw: float) -> Any:
     """A countdown that passes a random number of the tied arms."""
     return np.int64(np.int32(draw * np.int32(ties))) << 32
 

@@ -1,7 +1,7 @@
 """Choosing rules: which arm an experiment names when it ends. Each scores the arms once more."""
 
 import math
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from rmab_fast.model.arms import Known
 from rmab_fast.model.part import Part, check_arm
@@ -15,7 +15,7 @@ class Choose(Part, abstract=True):
     """
 
     hooks = ("score",)
-    untried: Any = None
+    untried: ClassVar[float | None] = None
 
 
 class LargestMean(Choose):

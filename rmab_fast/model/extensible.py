@@ -70,8 +70,9 @@ class Extensible(Spec, abstract=True):
         if "code" not in table:
             return super().from_dict(table)
         values = {name: _hashable(v) for name, v in table.items() if name not in ("kind", "code")}
+        base: Any = cls
         found = _frozen_classes.get(table["code"])
-        return _instance(found or _stand_in(cls, table["kind"], table["code"], *values), values)
+        return _instance(found or _stand_in(base, table["kind"], table["code"], *values), values)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Extensible) or self.kind != other.kind:
@@ -86,7 +87,8 @@ class Extensible(Spec, abstract=True):
         """By value, since a worker may have an older copy of the user's module, or none."""
         if self.built_in:
             return super().__reduce_ex__(protocol)
-        return _unpickle, (_pickled_class(type(self.frozen())), self._values())
+        kind: Any = type(self.frozen())
+        return _unpickle, (_pickled_class(kind), self._values())
 
 
 def _instance(kind: Any, values: dict[str, Any]) -> Any:
@@ -114,7 +116,10 @@ def _stand_in(base: Any, kind: str, fingerprint: str, *settings: str) -> type:
     def refuse(self: Any, *_: Any) -> Any:
         raise InputError(f"{kind} was read from a file, without its code")
 
-    members = {"__module__": "user_code", "__annotations__": dict.fromkeys(settings, Any)}
+    members: dict[str, Any] = {
+        "__module__": "user_code",
+        "__annotations__": dict.fromkeys(settings, Any),
+    }
     members |= {"fingerprint": fingerprint, "resolve": refuse, "answer": refuse, "measure": refuse}
     return type(kind, (base,), members, abstract=True)
 

@@ -123,7 +123,8 @@ class Part(Extensible, abstract=True):
     def mentions(self, *hooks: str) -> frozenset[str]:
         """Every name in the code of these hooks, or of all, and of the helpers that they call."""
         found = tuple(filter(None, map(self.hook, hooks or self.hooks)))
-        return _mentions(type(self), found)
+        kind: Any = type(self)
+        return _mentions(kind, found)
 
     @property
     def draws(self) -> ScoreLaw | None:

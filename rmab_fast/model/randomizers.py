@@ -154,7 +154,7 @@ class PrivateCounter(Randomizer):
         return context.arms * self.constants(context)["depth"]
 
     def perturb_outcome(self: Any, arms: Any, arm: int, reward: float, z: float) -> float:
-        """Node n of an arm's tree ends at its n-th outcome, and a sum uses a node for each bit of n.
+        """Node n of an arm's tree ends at its n-th outcome. A sum uses a node for each bit of n.
 
         Place i of the arm's memory holds the noise of the first i nodes in use, so each node's
         noise is drawn once.

@@ -109,7 +109,7 @@ class Snapshot:
 
     def library(self, value: Any, names: tuple[str, ...]) -> Any:
         package = _home(value).partition(".")[0]
-        own = package not in _COMPILED_LIBRARIES and getattr(sys.modules[package], "__version__", 0)
+        own = package not in _COMPILED_LIBRARIES and vars(sys.modules[package]).get("__version__")
         self.note(_home(value), getattr(value, "__qualname__", ""), own)
         return value
 

@@ -115,7 +115,7 @@ class Spec:
         if copy_of:
             cls._settings = copy_of.settings()
         else:
-            dataclasses.dataclass(frozen=True, repr=False, eq=not hasattr(cls, "frozen"))(cls)
+            dataclasses.dataclass(frozen=True, repr=False, eq=not hasattr(cls, "fingerprint"))(cls)
 
     def __post_init__(self) -> None:
         self._set(vars(self))

@@ -5,6 +5,7 @@ helper was edited. It also cannot cache the closures that the engine builds.
 """
 
 import hashlib
+import re
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -16,21 +17,34 @@ from numba.core import caching
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 
-_LAYERS = ("native", "random", "model", "engine", "inference", "planning")
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (rmab_fast[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 @cache
-def _layer_digest(layer: str) -> str:
-    """A digest of the sources of a layer and of those below it, which are all that it imports."""
-    if depth := _LAYERS.index(layer):
-        below = _layer_digest(_LAYERS[depth - 1])
-    else:  # machines with different processors may share one cache
-        processor = cpu_target.target_context.codegen().magic_tuple()
-        below = repr((numba.config.BOUNDSCHECK, processor))
-    digest = hashlib.sha256(below.encode())
-    for path in sorted((Path(__file__).parent.parent / layer).rglob("*.py")):
-        digest.update(path.read_bytes())
-    return digest.hexdigest()
+def _source(module: str) -> tuple[bytes, list[str]]:
+    """A digest of a module of ours, and the names that may be modules that it imports."""
+    path = _ROOT.joinpath(*module.split("."))
+    files = [file for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file()]
+    text = files[0].read_bytes() if files else b""
+    found = [(home.decode(), names.decode()) for home, names in _IMPORT.findall(text)]
+    packages = [(home, names) for home, names in found if _ROOT.joinpath(*home.split(".")).is_dir()]
+    members = [f"{home}.{name}" for home, names in packages for name in re.findall(r"\w+", names)]
+    return hashlib.sha256(text).digest(), [home for home, _ in found] + members
+
+
+@cache
+def _sources_digest(module: str) -> str:
+    """A digest of a module and of all that it imports, directly or not, and of the processor.
+
+    Machines with different processors may share one cache.
+    """
+    modules = [module]
+    for reached in modules:
+        modules += [name for name in dict.fromkeys(_source(reached)[1]) if name not in modules]
+    processor = cpu_target.target_context.codegen().magic_tuple()
+    sources = [_source(name)[0] for name in sorted(modules)]
+    return hashlib.sha256(repr((numba.config.BOUNDSCHECK, processor, sources)).encode()).hexdigest()
 
 
 def captured(function: Any) -> list[Any]:
@@ -42,7 +56,7 @@ def _identity(value: Any) -> str:
     if known := getattr(value, "symbol", None) or getattr(value, "identity", None):
         return known
     if isinstance(value, FunctionType):
-        sources = _layer_digest(value.__module__.split(".")[1])
+        sources = _sources_digest(value.__module__)
         parts = ",".join(map(_identity, captured(value)))
         return f"{value.__module__}.{value.__qualname__}@{sources}({parts})"
     return repr(value)

@@ -107,7 +107,7 @@ class _Lowering(Lower):
     def _lane_loops(self) -> Iterator[tuple[Any, int]]:
         for loop in compute_cfg_from_blocks(self.blocks).loops().values():
             iterators = list(self.blocks[min(loop.entries)].find_exprs("getiter"))
-            call = iterators and guard(get_definition, self.func_ir, iterators[-1].value)
+            call: Any = iterators and guard(get_definition, self.func_ir, iterators[-1].value)
             if getattr(call, "op", None) == "call":
                 callee = getattr(self.typeof(call.func.name), "typing_key", None)
                 if callee in _INTERLEAVE:

@@ -15,7 +15,7 @@ _WORD = ir.IntType(64)
 
 @intrinsic
 def attempt(_: Any, function: Any, argument: Any) -> Any:
-    """Call an `inline` function. Return its status, 0 unless it raised, and its exception's address.
+    """Call an `inline` function. Return its status, 0 unless it raised, and the exception.
 
     Numba's `try` would lose both, and an exception that leaves a `prange` loop can vanish.
     """

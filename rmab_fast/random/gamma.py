@@ -57,7 +57,7 @@ def _fill_words(streams: Streams, count: int, position: int) -> None:
 
 
 @routine(signature(_INTEGER, _INTEGER, _INTEGER, returns=_INTEGER))
-def _settle(streams: Streams, count: int, position: int, attempt: int) -> int:
+def _settle(streams: Streams, count: int, position: int, attempt: int) -> Any:
     """Test the doubtful proposals exactly. Return how many failed, and leave new ones for those."""
     seed, small = streams.seed, False
     for i in lanes(padded(count)):

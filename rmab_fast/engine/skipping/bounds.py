@@ -30,14 +30,13 @@ from rmab_fast.random.draws import draw_uniform
 
 @cache
 def skipper_by_bounds(policy: Binding) -> Routine:
-    open_frame, score, arm_class = policy.open, policy.score, policy.arm_class
-    (terms_if, renew), unread = term_keepers(policy), (0.0,) * (len(arm_class._fields) - 9)
+    open_frame, score, make_arm = policy.open, policy.score, policy.make_arm
+    (terms_if, renew), unread = term_keepers(policy), (0.0,) * len(policy.shape.constants)
 
     @inline
     def score_of(frame: Any, terms: tuple[float, float], t: int) -> float:
         """Such a score reads only the terms and the round."""
-        common = 0, 1.0, 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, terms
-        return score(frame.settings, arm_class(*(common + unread)), t)
+        return score(frame.settings, make_arm(0, 1.0, 0.0, 0.0, terms, unread), t)
 
     @routine(SKIP)
     def skip_by_bounds(group: Group, lane: int, t: int, end: int) -> None:

@@ -75,7 +75,7 @@ def _record(group: Group, lane: int, k: int, t: int, first: int, count: int) -> 
 
 
 @inline
-def _open_page(group: Group, lane: int, page: Any, k: int, n: int) -> int:
+def _open_page(group: Group, lane: int, page: Any, k: int, n: int) -> Any:
     """Have arm k's reward n in its page, and return its place there."""
     number, place = divmod(np.uint64(n), np.uint64(LANES))
     if page.number != np.int64(number):

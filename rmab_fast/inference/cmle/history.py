@@ -43,10 +43,10 @@ HISTORY = numba.types.NamedTuple(
 
 @cache
 def _tabulator(policy: Binding) -> Any:
-    terms, score, arm_class, kind = (
+    terms, score, make_arm, kind = (
         policy.terms,
         policy.score,
-        policy.arm_class,
+        policy.make_arm,
         policy.settings_type,
     )
     constants = len(policy.shape.constants)
@@ -57,7 +57,7 @@ def _tabulator(policy: Binding) -> Any:
         for k in range(traits.shape[1]):
             mean, sd, prior_n, prior_total = entries(4, traits, (0, k))
             pulls, own, kept = 0.0, entries(constants, traits, (4, k)), (0.0, 0.0)
-            seen = arm_class(*((k, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, kept) + own))
+            seen = make_arm(k, 0.0, 0.0, 0.0, kept, own)
             for t in range(len(arm)):
                 if informative[t]:
                     centre, drawn, unit = score(settings, seen, t + 1), 0.0, scale
@@ -67,9 +67,8 @@ def _tabulator(policy: Binding) -> Any:
                 if arm[t] == k:
                     pulls += 1
                     n, total = pulls + prior_n, sign * pulls * mean + prior_total
-                    common = k, pulls, n, total, total / n, 0.0, 0.0, 0.0
-                    kept = terms(settings, arm_class(*(common + (kept,) + own)))
-                    seen = arm_class(*(common + (kept,) + own))
+                    kept = terms(settings, make_arm(k, n, total, 0.0, kept, own))
+                    seen = make_arm(k, n, total, 0.0, kept, own)
 
     return jit(tabulate, numba.void(HISTORY, numba.int64, MATRIX, VECTOR, MATRIX))
 
