@@ -83,7 +83,10 @@ def test_a_designs_own_logs_are_accepted(design, arms):
         (FILLING.replace(randomizer=None), "never have pulled '.*' in round"),
         (FILLING.replace(horizon=100), "horizon is 100"),
         (FILLING.replace(stop=rf.GapStop(0.01)), "would have stopped"),
-        (FILLING.replace(batches=rf.Batches(size=90)), "equal turns in the first 90"),
+        (
+            FILLING.replace(batches=rf.Batches(size=90), opening="turns"),
+            "equal turns in the first 90",
+        ),
         (rf.Design(rf.RandomAllocation(), horizon=200), "repeats arms"),
         (rf.Design(rf.EpsilonGreedy(0.01), horizon=200, lower_is_better=True), "strays"),
     ],
@@ -181,6 +184,7 @@ def test_the_command(rmab, tmp_path):
         'policy = "greedy"\nrandomizer = "water_filling"\nhorizon = 200\n'
     )
     start = "analyze log.csv --arm ad --reward sales --design design.toml --contrast old,new"
+    start += " --arms old,new,newer"
     done = rmab(
         *start.split(), "--method", "replay:replays=199", "--sd", "equal", "--out", "out.json"
     )

@@ -115,7 +115,7 @@ def test_rerandomization_under_a_fair_coin_matches_enumeration():
         first, second = x[arms == 1], x[arms == 0]
         return abs(first.mean() - second.mean()) / np.sqrt(1 / len(first) + 1 / len(second))
 
-    openings = [(0, 1)] if getattr(design, "opening", "turns") == "turns" else [(0, 1), (1, 0)]
+    openings = (0, 1), (1, 0)
     every = [np.r_[o, rest] for o in openings for rest in itertools.product((0, 1), repeat=6)]
     exact = np.mean([z(arms) >= z(arm) - 1e-9 for arms in every])
     method = rf.Rerandomization(19_999, sd=1)

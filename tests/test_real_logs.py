@@ -9,6 +9,9 @@ from hypothesis import strategies as st
 
 import rmab_fast as rf
 from rmab_fast.inference import replay
+from rmab_fast.logs.evidence import evidence
+from rmab_fast.logs.setting import Setting
+from tests.test_replay import STUDY
 
 FLOORED = rf.Design(
     rf.EpsilonGreedy(0.4), horizon=600, batches=rf.Batches(size=100), allocation=rf.Allocation()
@@ -37,7 +40,7 @@ def counted(log, binary):
 
 @pytest.mark.parametrize("arms", [rf.Bernoulli([0.3, 0.4, 0.5]), rf.Gaussian([-1, -0.9, -0.7])])
 def test_counts_give_the_answers_of_their_rows(arms):
-    log = rf.simulate(arms, FLOORED, replications=1, seed=1).log(0)
+    log = rf.simulate(arms, FLOORED.replace(opening="random"), replications=1, seed=1).log(0)
     pulled = log.propensities[np.arange(600), log.arm]
     rows = rf.Log(log.arm, log.reward, batch=log.batch, propensities=pulled)
     totals = counted(log, arms.family == "bernoulli")
@@ -158,3 +161,65 @@ def test_any_small_log_gets_ordered_intervals_or_reasons(values, arms, rows, bat
     assert str(findings)
     for row in findings.table.to_pylist():
         assert row["refused"] or (row["lower"] <= row["upper"] and 0 <= row["p_value"] <= 1)
+
+
+def test_an_opening_that_was_drawn_at_random_is_replayed_so():
+    drawn = FLOORED.replace(opening="random")
+    log = rf.simulate(rf.Bernoulli([0.3, 0.4, 0.5]), drawn, replications=1, seed=1).log(0)
+    findings = rf.analyze(log, FLOORED)
+    assert findings.table == rf.analyze(log, drawn).table
+    assert "taken as drawn at random" in findings.notes[0]
+    with pytest.raises(rf.InputError, match="equal turns"):
+        rf.analyze(log, FLOORED.replace(opening="turns"))
+
+
+def test_batches_of_uneven_size_are_replayed_as_they_were(shared):
+    design = rf.Design(rf.Thompson(), horizon=1000, batches=rf.Batches(size=100))
+    findings = rf.analyze(shared / "logs" / "right_to_work.csv", design, methods=rf.Replay(99))
+    rows = [row for row in findings.table.to_pylist() if row["method"] != "naive"]
+    assert not any(row["refused"] for row in rows)
+    assert (
+        next(row for row in rows if row["versus"] and row["arm"] == "Proposal 4 (BM)")["lower"]
+        > -0.1
+    )
+
+
+def shop(seed, rise, lost):
+    """Batches go mostly to the arm that converts best. Revenue is equal, and conversion is not."""
+    rng, rows = np.random.default_rng(seed), np.empty((0, 3))
+    for batch in range(6):
+        arm, seen = rng.permutation(100) % 2, rows[~np.isnan(rows[:, 1])]
+        if batch:
+            rates = np.array([seen[seen[:, 0] == k, 1].mean() for k in (0, 1)])
+            arm = 1 * (rng.random(100) < 0.5 + 0.3 * np.sign(rates[1] - rates[0]))
+        bought = np.where(rng.random(100) < lost, np.nan, 1.0)
+        bought *= rng.random(100) < (0.1 + 0.02 * arm) * (1 + rise * batch / 5)
+        rows = np.r_[rows, np.c_[arm, bought, bought * rng.lognormal(3, 1, 100) / (1 + 0.2 * arm)]]
+    return rf.Log(rows[:, 0], rows[:, 2], feedback=rows[:, 1], names=["A", "B"])
+
+
+def test_replay_holds_its_level_on_a_second_outcome_with_gaps_and_drift():
+    method, p = rf.Replay(39), []
+    for seed in range(300):
+        data, _ = evidence(shop(seed, 1.0, 0.05), Setting(FLOORED, None, None, None, seed))
+        p += list(method.answer(data, STUDY["QUESTION"])[STUDY["CONTRAST"]].p_value(0.0))
+    assert np.mean(np.array(p) <= 0.2) == pytest.approx(0.2, abs=3.5 * np.sqrt(0.16 / 300))
+
+
+@pytest.mark.parametrize("outcome", ["conversion", "revenue", "both", "binary pair"])
+def test_replays_have_the_nulls_means_and_the_logs_gaps(outcome):
+    log = shop(1, 0.0, 0.2)
+    reward = {"conversion": log.feedback, "binary pair": np.sign(log.reward // 20)}.get(
+        outcome, log.reward
+    )
+    log = rf.Log(
+        log.arm, reward, names=log.names, feedback=log.feedback if outcome[0] == "b" else None
+    )
+    data, _ = evidence(
+        log, Setting(FLOORED.replace(policy=rf.RandomAllocation()), None, None, None, 1)
+    )
+    (fit,) = rf.Replay().fits(data)
+    means = fit.means(STUDY["CONTRAST"], 0.5 * np.nanmean(reward), drifts=True)
+    ((n, mean, _),) = replay.rerun(data, 0, fit.world(means, drifts=True), range(2000), (600,))
+    assert n.sum() / 2000 == pytest.approx(data.pulls.sum(), rel=0.02)
+    assert (np.abs(mean[0].mean(axis=0) - means) < 4 * mean[0].std(axis=0) / np.sqrt(2000)).all()

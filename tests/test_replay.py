@@ -72,7 +72,7 @@ def test_level_holds_for_other_families_and_under_stopping(arms, design):
 @pytest.mark.parametrize("alternative", ["two-sided", "greater", "less"])
 @pytest.mark.parametrize("concurrent", [True, False])
 def test_without_adaptivity_it_is_students_test(alternative, concurrent):
-    design = rf.Design(rf.RoundRobin(), horizon=8)
+    design = rf.Design(rf.RoundRobin(), horizon=8, opening="turns")
     result = rf.simulate(rf.Gaussian([1, 0]), design, replications=4, seed=3, traces=True)
     x, y = result.reward_trace[:, ::2], result.reward_trace[:, 1::2]
     exact = stats.ttest_ind(x - 0.3, y, axis=1, alternative=alternative).pvalue
@@ -152,8 +152,8 @@ def test_a_policy_is_replayed_only_on_rewards_that_it_can_take():
     (fit,) = rf.Replay().fits(result)
     for null in -0.9, 0.0, 0.9:
         arms = fit.world(fit.means(CONTRAST, null, drifts=True), drifts=True).arms
-        assert CONTRAST.of(np.array(arms.means)) == pytest.approx(null)
-        assert 0 <= arms.support[0] <= arms.support[1] <= 1
+        assert CONTRAST.of(np.mean(arms.columns, axis=1)) == pytest.approx(null)
+        assert 0 <= np.min(arms.columns) <= np.max(arms.columns) <= 1
 
 
 def test_too_few_replays_for_alpha_are_refused(greedy):

@@ -56,7 +56,7 @@ def test_aw_aipw_matches_the_formula(weights, simulated):
 
 
 def test_the_design_stands_in_for_logged_propensities():
-    design = rf.Design(rf.Thompson(sd=1), horizon=200, allocation=FLOOR)
+    design = rf.Design(rf.Thompson(sd=1), horizon=200, allocation=FLOOR, opening="turns")
     log = rf.simulate(rf.Gaussian([0.5, 1, 1.5]), design, replications=1, seed=2).log(0)
     shuffled = np.r_[2, 0, 1, 3:200]
     logged = rf.analyze(log, methods="aw_aipw").table

@@ -11,7 +11,7 @@ from rmab_fast.engine.follow import follow
 from rmab_fast.errors import InputError
 from rmab_fast.inference.logged import Logged, row_scatter
 from rmab_fast.inference.method import Answer, Evidence, Method, Question, Target, Vector, limits
-from rmab_fast.inference.needs import hides_noise, support_of, traces, why_not_fixed
+from rmab_fast.inference.needs import hides_noise, in_any_order, support_of, traces, why_not_fixed
 from rmab_fast.inference.t_tests import Normal
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
@@ -110,6 +110,9 @@ def _propensities(data: Evidence, r: int) -> Vector:
     log = data.whole if isinstance(data, Logged) else log
     chances = follow(data.design, log, len(data.arms)).propensities
     assert chances is not None
+    if log.count is not None or not chances[np.arange(len(log)), log.arm].all():
+        chances = follow(in_any_order(data.design), log, len(data.arms)).propensities
+        assert chances is not None
     return chances
 
 
@@ -128,6 +131,14 @@ def _from_pulled(log: Log, chances: Vector) -> tuple[Vector, Vector]:
         means = np.bincount(arm, weight * n * reward, log.arms) / total
         squares = weight**2 * (scatter + n * (reward - means[arm]) ** 2)
         return means, np.bincount(arm, squares, log.arms) / total**2
+
+
+def _starves(arm: np.ndarray, chances: Vector) -> bool:
+    """Whether an arm had no chance in some round, other than while the arms took opening turns."""
+    if chances.all():
+        return False
+    rounds = np.flatnonzero(chances.min(axis=1) == 0)[-1] + 1
+    return rounds == len(arm) or np.ptp(np.bincount(arm[:rounds], minlength=chances.shape[1])) > 1
 
 
 def _floor_decay(design: Design) -> float:
@@ -208,10 +219,7 @@ class AwAipw(Method):
                 "has no such floor (see Allocation)"
             )
         if "propensities" in data.arrays:
-            chances = data.arrays["propensities"][0]
-            # Until the first round that was drawn, the arms took turns.
-            pulled = chances[np.arange(len(chances)), data.arrays["arm_trace"][0]]
-            if pulled.min() == 1 or chances[(pulled < 1).argmax() :].min() == 0:
+            if _starves(data.arrays["arm_trace"][0], data.arrays["propensities"][0]):
                 return "it needs every arm to keep a positive propensity, and in this log one is 0"
         elif (chances := data.log(0).propensities) is not None and not chances.all():
             return "it needs positive propensities, and in this log one is 0"

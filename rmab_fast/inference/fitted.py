@@ -1,10 +1,11 @@
 """Arms fitted to one experiment, on which its design can be run again."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from rmab_fast.engine.rerun import Observed
 from rmab_fast.errors import InputError
 from rmab_fast.inference import likelihood
 from rmab_fast.inference.baseline import Baseline
@@ -14,7 +15,7 @@ from rmab_fast.inference.method import Evidence, Target, Vector, limits
 from rmab_fast.inference.models import Model, Sample
 from rmab_fast.inference.needs import ends_of
 from rmab_fast.inference.periods import Periods
-from rmab_fast.model.arms import Arms, Resample
+from rmab_fast.model.arms import Arms
 from rmab_fast.model.drift import Steps
 from rmab_fast.model.log import Log
 
@@ -22,6 +23,8 @@ _DRIFT_LEVEL = 0.05  # a baseline is replayed as moving if its p-value is below 
 _SKEWED = 0.8  # the coefficient of variation from which non-negative rewards are taken as skewed
 _MOST_DILUTED = 4
 _FEWEST_RESIDUALS = 30  # fewer have thinner tails than the law that they came from
+_RATE_ROWS = 1 << 14  # a rate is replayed from at least this many 0s and 1s, where it needs rows
+_BORROWED = 20  # rows from all the arms, times the squared coefficient of variation, in each arm
 _NORMAL_FROM = 1000  # with this many outcomes an arm, times 1 + skewness², their shape is lost
 
 
@@ -29,7 +32,7 @@ class World(NamedTuple):
     """The `arms` that a design allocates on, and any other outcome that is `measured` with them."""
 
     arms: Arms
-    measured: Any = None
+    measured: Observed | None = None
 
 
 def _moved(values: Vector, mean: float, support: tuple[float, float]) -> Vector:
@@ -61,8 +64,9 @@ class Fit:
     ) -> None:
         assert data.design
         self.data, self.r, self.periods, self.model, self.spread = data, r, periods, model, spread
-        self.allowed = data.design.policy.support
         self.counted = isinstance(data, Logged) and data.whole.count is not None
+        self.paired = isinstance(data, Logged) and data.whole.feedback is not None
+        self.allowed = (-np.inf, np.inf) if self.paired else data.design.policy.support
 
     @cached_property
     def sample(self) -> Sample:
@@ -99,7 +103,7 @@ class Fit:
     @cached_property
     def _baseline(self) -> Vector | None:
         """Each period's level, if it moves and the arms can follow it."""
-        if self.scaled or not self.model.drifts:
+        if self.scaled or self.paired or not self.model.drifts:
             return None
         level, p_value = Baseline.of(self.periods, self.spread)
         return level if p_value < _DRIFT_LEVEL else None
@@ -170,6 +174,41 @@ class Fit:
             return None
         return np.sort(values if self.scaled else standard)
 
+    @cached_property
+    def _missing(self) -> float:
+        """How many outcomes never arrived, for each one that did."""
+        if not isinstance(self.data, Logged) or self.counted:
+            return 0.0
+        return len(self._log) / self.sample.n.sum() - 1
+
+    def _paired_rows(self, arm: int, mean: float) -> tuple[Vector, Vector]:
+        """An arm's feedback, and its rewards moved to this mean, in matching rows.
+
+        Some rows of all the arms join its own, so that a rarely pulled arm has rare rewards too.
+        """
+        log, sample = self._log, self.sample.filled()
+        assert log.feedback is not None
+        room = np.average(sample.mean, weights=sample.n) - self.spread.bounds[0]
+        borrowed = _BORROWED * np.fmax(sample.pooled_variance()[0, 0] / (room**2 or np.inf), 1)
+        order = np.argsort(log.reward)
+        count = min(int(borrowed), len(log))
+        shared = order[((np.arange(count) + 0.5) * len(log) / count).astype(int)]
+        rows = np.concatenate([np.flatnonzero(log.arm == arm), shared])
+        binary = self.data.arms.family == "bernoulli"
+        rows = np.tile(rows, -(-_RATE_ROWS // len(rows)) if binary else 1)
+        rewards = log.reward[rows]
+        own = rewards[arrived := ~np.isnan(rewards)]
+        if binary:
+            surplus = round(own.sum() - mean * len(own))
+            alike = np.flatnonzero(own == (surplus > 0))
+            own[alike[np.linspace(0, len(alike) - 1, abs(surplus)).astype(int)]] = surplus < 0
+        elif self.support[0] == 0 and own.any():
+            own *= mean / own.mean()
+        elif len(own):
+            own += mean - own.mean()
+        rewards[arrived] = own
+        return log.feedback[rows], rewards
+
     def world(self, means: Vector, target: Target | None = None, *, drifts: bool) -> World:
         """Arms with these means. If they follow the baseline, the `target` keeps its value."""
         if self._bounded and not self.scaled:
@@ -177,19 +216,25 @@ class Fit:
                 f"replays would draw {self.model.description}, which the policy cannot take"
             )
         sample = self._levelled if drifts else self.sample.filled()
+        if self.paired:
+            feedback, rewards = zip(*map(self._paired_rows, range(len(means)), means), strict=True)
+            return World(Observed(feedback), Observed(rewards))
         if drifts and self._baseline is not None:
             (low, high), kept = self.support, means[target.arms] if target else means.mean()
             level = np.clip(self._baseline, low - kept.min(), high - kept.max())
             ends = ends_of(self.data)
-            level = level[self.periods.n[:, 0].any(axis=1)][: len(ends)]
+            level = level[: np.flatnonzero(self.periods.n[:, 0].any(axis=1))[-1] + 1]
             first, *later = self.model.inside(means + level[:, None])
             steps = Steps(ends[: len(later)], tuple(tuple(row.tolist()) for row in later))
             return World(self.model.arms(sample, first).replace(drift=steps))
-        if self._shape is None:
+        if self._shape is not None and self.scaled:
+            columns = [_moved(self._shape, mean, self.support) for mean in means]
+        elif self._shape is not None:
+            columns = list(means[:, None] + self.model.sds(sample)[:, None] * self._shape)
+        elif self._missing and self.data.arms.family == "bernoulli":
+            size = max(_RATE_ROWS, 4 * len(self._log))
+            columns = [1.0 * (np.arange(size) + 0.5 < mean * size) for mean in means]
+        else:
             return World(self.model.arms(sample, means))
-        columns: Any = (
-            [_moved(self._shape, mean, self.support) for mean in means]
-            if self.scaled
-            else means[:, None] + self.model.sds(sample)[:, None] * self._shape
-        )
-        return World(Resample(columns))
+        gaps = (np.full(round(self._missing * len(column)), np.nan) for column in columns)
+        return World(Observed(list(map(np.append, columns, gaps))))

@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 
 _STEPS = 4
-_SETTLED = 0.05  # a step this small leaves an error far below the replays' own
+_SETTLED = 0.08  # a step this small leaves an error far below the replays' own
 _FAST = 1.4  # critical values that differ by this factor may leave gaps in the accepted nulls
 _PROBES = (30.0, 3.0, 1.8, 1.3)  # where to look beyond a gap, in multiples of the edge
 

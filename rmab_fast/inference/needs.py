@@ -69,6 +69,11 @@ def is_fixed(design: Design) -> bool:
     return ignores_outcomes and not design.stop and not design.allocation
 
 
+def in_any_order(design: Design) -> Design:
+    """The design with equal chances in its opening, whose turns a log may hold in any order."""
+    return design.replace(opening="random") if design.opening == "shuffled" else design
+
+
 def hides_noise(design: Design) -> bool:
     """Whether its allocation probabilities depend on noise that a log does not hold."""
     randomizer = design.randomizer

@@ -21,7 +21,7 @@ from rmab_fast.inference.usual import usual_answers
 from rmab_fast.model.spec import Index
 
 _LEAST_SHARE = 0.1
-_BISECTIONS = 40
+_BISECTIONS = 24
 _NO_SD = (
     "an arm with one outcome, or with identical outcomes, has no sd of its own: give the "
     "rewards' sd, or state that the arms' sds are equal with sd='equal' (--sd equal)"

@@ -34,7 +34,9 @@ def rerun(
     size = max(_CHUNK_ENTRIES // (len(data.arms) * len(ends)), 1)
     for first in replays[::size]:
         some = range(first, min(first + size, replays.stop))
-        yield Periods.between(*engine.rerun(world.arms, data.design, some, seed, ends))
+        yield Periods.between(
+            *engine.rerun(world.arms, data.design, some, seed, ends, world.measured)
+        )
 
 
 class Rerunning(Method, abstract=True):

@@ -8,7 +8,7 @@ import numpy as np
 
 from rmab_fast.engine.follow import follow
 from rmab_fast.errors import InputError
-from rmab_fast.inference.needs import hides_noise
+from rmab_fast.inference.needs import hides_noise, in_any_order, is_fixed
 from rmab_fast.model.allocation import Batches
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
@@ -32,16 +32,33 @@ def _refusal(reason: str) -> InputError:
     )
 
 
-def _in_turn(log: Log, warmup: int) -> Log:
-    """The opening rounds depend on no outcome, so a log may hold them in any order."""
-    turns, opening = np.arange(warmup) % log.arms, log.arm[:warmup]
-    if np.array_equal(opening, turns):
-        return log
+def _opened(log: Log, design: Design, notes: list[str]) -> tuple[Log, Design]:
+    """The log and the design, made to agree on the opening rounds.
+
+    Those depend on no outcome, so a log may hold equal turns in any order. Unequal ones are taken
+    as drawn at random, unless the design says "turns".
+    """
+    if design.opening not in ("turns", "shuffled"):
+        return log, design
+    rounds = min(design.opening_rounds(log.arms), log.rounds)
+    counts = np.ones(len(log), int) if log.count is None else log.count
+    rows = int(np.searchsorted(counts.cumsum(), rounds)) + 1
+    equal = np.ptp(np.bincount(log.arm[:rows], counts[:rows], log.arms)) <= 1
+    if design.opening == "shuffled":
+        if not equal and not is_fixed(design):
+            notes.append(
+                f"The first {rounds:,} rounds do not give the arms equal turns, so they are taken "
+                "as drawn at random."
+            )
+        return log, design if equal else design.replace(opening="random")
+    if log.count is not None:
+        return log, design
+    turns, opening = np.arange(rounds) % log.arms, log.arm[:rounds]
     if not np.array_equal(np.sort(opening), np.sort(turns)):
-        raise _refusal(f"it gives the arms equal turns in the first {warmup:,} rounds")
+        raise _refusal(f"it gives the arms equal turns in the first {rounds:,} rounds")
     order = np.arange(len(log))
     order[np.argsort(turns, kind="stable")] = np.argsort(opening, kind="stable")
-    return rounds_of(log, order)
+    return rounds_of(log, order), design
 
 
 def _check_arms(log: Log, chances: np.ndarray, warmup: int, batched: bool) -> None:
@@ -100,6 +117,16 @@ def with_logged_looks(design: Design, log: Log, batch: Any) -> Design:
     return design.replace(batches=Batches(looks=(*logged, *looks[count:])))
 
 
+def _shows_looks(log: Log, design: Design) -> bool:
+    """Whether a log of counts tells what the design knew at each of its looks."""
+    assert log.count is not None
+    if any(part.hook("update") or part.hook("perturb_outcome") for part in design.parts.values()):
+        return False
+    looks = design.looks(log.arms)
+    past = looks[: bisect_left(looks, log.rounds)]
+    return len(past) < len(log) and bool(np.isin(past, log.count.cumsum()).all())
+
+
 def check_log(log: Log, design: Design, notes: list[str]) -> tuple[Log, Design, int]:
     """The log as the design would have ordered it, the design as it ran, and where replays end.
 
@@ -107,19 +134,21 @@ def check_log(log: Log, design: Design, notes: list[str]) -> tuple[Log, Design, 
     """
     if log.rounds > design.horizon:
         raise _refusal(f"its horizon is {design.horizon:,}, and the log has {log.rounds:,} rounds")
-    if log.count is not None or log.feedback is not None:
+    log, design = _opened(log, design, notes)
+    if log.count is not None and is_fixed(design):
+        notes += _split_notes(log, np.full((len(log), log.arms), 1 / log.arms))
+    if log.count is not None and (is_fixed(design) or not _shows_looks(log, design)):
         return log, design, log.rounds
-    looks = design.looks(log.arms)
-    warmup = min(looks[0] if looks else design.horizon, len(log))
-    log = _in_turn(log, warmup)
-    if np.isnan(log.reward).any():  # nothing tells which outcomes each choice had seen
-        return log, design, len(log)
-    path = follow(design, log, log.arms)
-    if hides_noise(design):
-        path = path._replace(propensities=None)
-    if len(path.arm) < len(log):
-        raise _refusal(f"it would have stopped after round {len(path.arm):,}")
-    if path.propensities is not None:
-        _check_arms(log, path.propensities, warmup, design.batches is not None)
+    path = follow(in_any_order(design), log, log.arms)
+    # With outcomes missing, nothing tells for sure which ones each choice had seen.
+    certain = not np.isnan(log.reward if log.feedback is None else log.feedback).any()
+    if path.rounds < log.rounds:
+        if certain:
+            raise _refusal(f"it would have stopped after round {path.rounds:,}")
+        return log, design, log.rounds
+    if path.propensities is not None and not hides_noise(design):
+        if certain and log.count is None:
+            opening = design.opening_rounds(log.arms)
+            _check_arms(log, path.propensities, opening, design.batches is not None)
         notes += _split_notes(log, path.propensities)
-    return log, design, len(log) if path.decision == Decision.CAP else design.horizon
+    return log, design, log.rounds if path.decision == Decision.CAP else design.horizon
