@@ -16,6 +16,8 @@ import numpy as np
 import rmab_fast as rf
 from rmab_fast.inference.method import Question, Target
 from rmab_fast.inference.periods import design_ends
+from rmab_fast.logs.evidence import evidence
+from rmab_fast.logs.setting import Setting
 
 HORIZON = 500
 CONTRAST = Target(1, 0)
@@ -134,11 +136,47 @@ def row(name, baseline, policy, rule, replications, seed):
     ]
 
 
+def shop(seed, baseline, second):
+    """A log of 2,800 visitors in 14 batches, of whose outcomes 5% never arrive.
+
+    Nine in ten go to the arm with the better mean so far. 2% buy, and up to twice as many as the
+    baseline moves. With a `second` outcome, the design reads purchases in place of revenue.
+    """
+    rng, arm, bought = np.random.default_rng(seed), np.zeros(2800, int), np.zeros(2800)
+    amount = np.where(rng.random(2800) < 0.05, np.nan, rng.lognormal(3.5, 1.2, 2800))
+    arm[:200] = rng.permutation(200) % 2
+    for day in range(14):
+        past, today = slice(200 * day), slice(200 * day, 200 * day + 200)
+        if day:
+            seen = bought[past] * (np.sign(amount[past]) if second else amount[past])
+            lead = np.nanmean(seen[arm[past] == 1]) - np.nanmean(seen[arm[past] == 0])
+            arm[today] = rng.random(200) < 0.5 + 0.4 * np.sign(lead)
+        rise = {"trend": day / 13, "weekly": WEEK[day % 7]}[baseline]
+        bought[today] = rng.random(200) < 0.02 * (1 + rise)
+    feedback = bought * np.sign(amount) if second else None
+    return rf.Log(arm, bought * amount, feedback=feedback, names=["0", "1"])
+
+
+def shop_row(baseline, second, replications):
+    """The engine's revenue cannot drift, so these logs are made above. `concurrent` looks once."""
+    design = rf.Design(rf.EpsilonGreedy(0.2), horizon=2800, batches=rf.Batches(size=200))
+    covered = []
+    for seed in range(replications):
+        data, _ = evidence(shop(seed, baseline, second), Setting(design, None, None, None, seed))
+        methods = rf.Welch(), rf.Replay(99), rf.Concurrent()
+        covered.append([m.answer(data, QUESTION)[CONTRAST].covers(0.0)[0] for m in methods])
+    welch, replay, concurrent = (f"{share:.3f}" for share in np.mean(covered, axis=0))
+    name = "revenue, 5% missing" + ", allocated on purchases" * second
+    return [name, baseline, "ε-greedy, batches", welch, replay, "", concurrent]
+
+
 def main(replications=4000, count=36):
     print("| arms | baseline | design | `welch` | `replay` | width | `concurrent` |")
     print("|---" * 7 + "|")
     for seed, cell in enumerate(cells(count)):
         print(f"| {' | '.join(row(*cell, replications, seed))} |", flush=True)
+    for baseline, second in ("weekly", False), ("trend", True):
+        print(f"| {' | '.join(shop_row(baseline, second, replications))} |", flush=True)
 
 
 if __name__ == "__main__":

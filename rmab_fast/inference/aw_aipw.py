@@ -138,7 +138,8 @@ def _starves(arm: np.ndarray, chances: Vector) -> bool:
     if chances.all():
         return False
     rounds = np.flatnonzero(chances.min(axis=1) == 0)[-1] + 1
-    return rounds == len(arm) or np.ptp(np.bincount(arm[:rounds], minlength=chances.shape[1])) > 1
+    counts = np.bincount(arm[:rounds], minlength=chances.shape[1])
+    return bool(rounds == len(arm) or np.ptp(counts) > 1)
 
 
 def _floor_decay(design: Design) -> float:
