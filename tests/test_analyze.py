@@ -87,13 +87,27 @@ def test_a_designs_own_logs_are_accepted(design, arms):
             FILLING.replace(batches=rf.Batches(size=90), opening="turns"),
             "equal turns in the first 90",
         ),
-        (rf.Design(rf.RandomAllocation(), horizon=200), "repeats arms"),
-        (rf.Design(rf.EpsilonGreedy(0.01), horizon=200, lower_is_better=True), "strays"),
     ],
 )
 def test_a_log_from_another_design_is_refused(design, reason):
     with pytest.raises(rf.InputError, match=f"could not have produced this log: .*{reason}"):
         rf.analyze(simulated(FILLING), design)
+
+
+@pytest.mark.parametrize(
+    ("design", "reason"),
+    [
+        (rf.Design(rf.RandomAllocation(), horizon=200), "repeats arms"),
+        (rf.Design(rf.EpsilonGreedy(0.01), horizon=200, lower_is_better=True), "strays"),
+    ],
+)
+def test_a_design_that_is_very_unlikely_is_set_aside(design, reason):
+    log = simulated(FILLING)
+    findings = rf.analyze(log, design)
+    assert findings.table == rf.analyze(log).table
+    assert reason in findings.notes[-1]
+    with pytest.raises(rf.InputError, match=f"very unlikely .*{reason}"):
+        rf.analyze(log, design, methods="replay")
 
 
 def test_an_unfinished_log_is_replayed_to_its_own_length():

@@ -174,7 +174,12 @@ def test_an_opening_that_was_drawn_at_random_is_replayed_so():
 
 
 def test_batches_of_uneven_size_are_replayed_as_they_were(shared):
-    design = rf.Design(rf.Thompson(), horizon=1000, batches=rf.Batches(size=100))
+    design = rf.Design(
+        rf.Thompson(),
+        rf.UniformSampling(scale=0.1, decay=0),
+        horizon=1000,
+        batches=rf.Batches(size=100),
+    )
     findings = rf.analyze(shared / "logs" / "right_to_work.csv", design, methods=rf.Replay(99))
     rows = [row for row in findings.table.to_pylist() if row["method"] != "naive"]
     assert not any(row["refused"] for row in rows)

@@ -23,6 +23,7 @@ from rmab_fast.inference.rerunning import Rerunning
 from rmab_fast.inference.sequence import Sequence
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.inference.t_tests import Naive
+from rmab_fast.logs.design_check import Unlikely
 from rmab_fast.logs.evidence import evidence
 from rmab_fast.logs.groups import FindingsByGroup, analyze_groups
 from rmab_fast.logs.reading import as_log
@@ -227,7 +228,14 @@ def analyze(
     null, arm_null = validated("null", null, Real), validated("arm_null", arm_null, Real | None)
     contrasts = validated("contrasts", contrasts, Contrasts | None)
     correction = validated("correction", correction, Correction)
-    data, notes = evidence(as_log(log, setting.arms, reading, analyze), setting)
+    whole = as_log(log, setting.arms, reading, analyze)
+    try:
+        data, notes = evidence(whole, setting)
+    except Unlikely as reason:
+        if methods:
+            raise
+        data, notes = evidence(whole, setting._replace(design=None))
+        notes.append(f"Warning: {reason}. The answers below do not use the design.")
     notes += _checks(data)
     asked: Any = methods or _default_methods(data, notes)
     analysis = Analysis(asked, alpha, alternative, contrasts)

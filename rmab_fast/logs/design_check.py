@@ -25,6 +25,10 @@ def rounds_of(log: Log, rounds: Any) -> Log:
     return replace(log, **columns)
 
 
+class Unlikely(InputError):
+    """The design could have given this log, but only against overwhelming odds."""
+
+
 def _refusal(reason: str) -> InputError:
     return InputError(
         f"the design could not have produced this log: {reason}. Check the design, the order of "
@@ -77,7 +81,10 @@ def _check_arms(log: Log, chances: np.ndarray, warmup: int, batched: bool) -> No
             if np.log1p(share * (chance / pulled[warmup:] - 1)).cumsum().max(initial=0) > np.log(
                 _ODDS
             ):
-                raise _refusal(f"the log {habit} far more often than it would")
+                raise Unlikely(
+                    f"the design is very unlikely to have produced this log, which {habit} far "
+                    "more often than it would. Check the design, and the order of the rows and arms"
+                )
 
 
 def _split_notes(log: Log, chances: np.ndarray) -> list[str]:
