@@ -80,7 +80,7 @@ def finish(group: Group, first: int, end: int) -> None:
 
 
 @stage
-def _retire(group: Group, t: int) -> None:
+def retire(group: Group, t: int) -> None:
     live = group.live
     group.live = group.racing = group.skipping = move_to_end(group)
     finish(group, np.uint64(group.live), np.uint64(live))
@@ -110,7 +110,7 @@ def checker(stop: Binding) -> Routine:
         group.seen = seen
         if wrong:
             raise ValueError("a stopping rule named an arm that does not exist")
-        if stopped:
-            _retire(group, t)
+        if stopped and not group.rule:  # along a log, its history has the last word
+            retire(group, t)
 
     return check

@@ -30,7 +30,7 @@ _pending = view("pending")
 
 
 @inline
-def _add_arrived(group: Group) -> None:
+def add_arrived(group: Group) -> None:
     """A reward of NaN is an outcome that has not arrived."""
     for lane in lanes(group.racing):
         arrived = not np.isnan(group.reward[lane])
@@ -57,7 +57,7 @@ def observe(group: Group, t: int) -> None:
     rows = rows_of(group)
     if group.measured:  # the analysis is of a second outcome, from the same row of the data
         run_stage(group.draw, group, group.measured)
-    _add_arrived(group)
+    add_arrived(group)
     for lane in range(np.uint64(group.racing)):
         scatter(group, rows, ARRIVED, lane)
         rows[PULLS, np.uint64(group.streams.arm[lane]), lane] += 1
@@ -68,7 +68,7 @@ def observe(group: Group, t: int) -> None:
     gather(group, SEEN)
     if group.perturb_outcome:
         run_stage(group.perturb_outcome, group, t)
-    _add_arrived(group)
+    add_arrived(group)
 
 
 @cache

@@ -37,6 +37,7 @@ ROW_LENGTH = LANES + 8  # an odd number of cache lines, so that rows do not comp
 ORIGIN, LEVEL, SIZE = map(Traits._fields.index, ("origin", "level", "size"))
 
 EDIT = np.dtype([("arm", "i8"), ("index", "i8"), ("reward", "f8")], align=True)
+LATE = np.dtype([*fields("i8", "arrival row arm"), ("reward", "f8")])
 PAGE = np.dtype([("rewards", "f8", (LANES,)), ("number", "i8"), ("padding", "i8", (7,))])
 
 ARRAYS: dict[str, tuple[Any, int]] = {
@@ -64,6 +65,10 @@ ARRAYS: dict[str, tuple[Any, int]] = {
     "opening_chances": ("f8", 1),
     "script": ("i8", 1),
     "edits": (EDIT, 1),
+    "late": (LATE, 1),  # a log's late outcomes, in order of arrival
+    "ruled": ("i8", 1),  # the looks whose decisions are on record
+    "rulings": ("f8", 3),  # reported row × such look × arm
+    "last_pulls": ("i8", 1),  # the last round in which a log pulls each arm
     # Outputs; one that is not wanted has length 0.
     "pulls": ("i8", 3),
     "outcomes": ("i8", 3),
@@ -79,10 +84,11 @@ ARRAYS: dict[str, tuple[Any, int]] = {
     "propensities": ("f8", 3),
     "explored": ("?", 2),
     "scores": ("f8", 3),
+    "overruled": ("i8", 1),
 }
 
 STAGES = "draw extras opening move_means record observe perturb_outcome check choose review skip"
-STAGES += " read_page randomizer_arm reserve temper limit"
+STAGES += " read_page randomizer_arm reserve temper limit deliver rule"
 
 GROUP = np.dtype(
     [
@@ -100,6 +106,7 @@ GROUP = np.dtype(
         *fields("i8", "t live racing skipping look last_look review_at last_review"),
         *fields("i8", "checkpoint skipped_checkpoint piece postponed_count idle"),
         *fields("i8", "randomized budget finished fault exception"),
+        *fields("i8", "delivered ruling postponed_look"),  # along a log; see history.py
         # The job.
         *fields("i8", "start replications width first_round last_round horizon delay batch_size"),
         *fields("i8", "opening_end turns first_shuffle first_look arrived seen measured"),

@@ -13,6 +13,7 @@ import numpy as np
 from rmab_fast.engine.binding import Binding
 from rmab_fast.engine.feedback import updater
 from rmab_fast.engine.group import GROUP_TYPE, Group, signature
+from rmab_fast.engine.history import run_deliver
 from rmab_fast.engine.probabilities import picker_by_probability
 from rmab_fast.engine.pulling import count_outcomes, counter_with_terms, pull
 from rmab_fast.engine.schedule import next_stretch, queue_of
@@ -63,9 +64,12 @@ def fused(
                 if t > group.opening_end and not group.rotates:
                     pick(group, t)
                 pull(group, t)
-                count(group, t)
-                update_policy(group, t)
-                update_randomizer(group, t)
+                while True:  # once, and along a log once more for each late outcome
+                    count(group, t)
+                    update_policy(group, t)
+                    update_randomizer(group, t)
+                    if not (group.deliver and run_deliver(group.deliver, group, t)):
+                        break
             last = next_stretch(group)
 
     @routine(signature())

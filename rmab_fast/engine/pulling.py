@@ -70,8 +70,8 @@ def pull(group: Group, t: int) -> None:
             streams.arm[lane] = turn
     elif t <= group.opening_end:
         run_stage(group.opening, group, t)
-    if t <= len(script):
-        streams.arm[0] = script[t - 1]
+    if t - group.first_round < len(script):
+        streams.arm[0] = script[t - group.first_round]
     if group.move_means:
         run_stage(group.move_means, group, t)
     gather(group, group.arrived)

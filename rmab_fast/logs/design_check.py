@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from rmab_fast.engine.follow import follow
+from rmab_fast.engine.follow import follow, learns_in_turn
 from rmab_fast.errors import InputError
 from rmab_fast.inference.needs import hides_noise, in_any_order, is_fixed
 from rmab_fast.model.allocation import Batches
@@ -127,11 +127,27 @@ def with_logged_looks(design: Design, log: Log, batch: Any) -> Design:
 def _shows_looks(log: Log, design: Design) -> bool:
     """Whether a log of counts tells what the design knew at each of its looks."""
     assert log.count is not None
-    if any(part.hook("update") or part.hook("perturb_outcome") for part in design.parts.values()):
+    if learns_in_turn(design):
         return False
     looks = design.looks(log.arms)
     past = looks[: bisect_left(looks, log.rounds)]
     return len(past) < len(log) and bool(np.isin(past, log.count.cumsum()).all())
+
+
+def _overruled(log: Log, design: Design, first: int, count: int, certain: bool) -> str:
+    """Late outcomes can put off a decision. They cannot do so at look after look, for long."""
+    assert design.stop
+    looks = design.looks(log.arms)
+    since = bisect_left(looks, log.rounds) - bisect_left(looks, first)
+    every = 1 if design.batches else log.arms  # a rule may wait for each turn of the arms
+    lasting = count >= max(3, 0.75 * since / every) and log.rounds > 2 * first
+    reason = f"would have stopped, or dropped an arm, after round {first:,}"
+    if (certain and lasting) or not design.stop.reads_outcomes:
+        raise _refusal(f"it {reason}")
+    return (
+        f"With the outcomes as they are now, the design {reason}, and the log goes on. Outcomes "
+        "that came late would explain that."
+    )
 
 
 def check_log(log: Log, design: Design, notes: list[str]) -> tuple[Log, Design, int]:
@@ -148,11 +164,9 @@ def check_log(log: Log, design: Design, notes: list[str]) -> tuple[Log, Design, 
         return log, design, log.rounds
     path = follow(in_any_order(design), log, log.arms)
     # With outcomes missing, nothing tells for sure which ones each choice had seen.
-    certain = not np.isnan(log.reward if log.feedback is None else log.feedback).any()
-    if path.rounds < log.rounds:
-        if certain:
-            raise _refusal(f"it would have stopped after round {path.rounds:,}")
-        return log, design, log.rounds
+    certain = not log.pending
+    if path.overruled[1]:
+        notes.append(_overruled(log, design, *path.overruled, certain))
     if path.propensities is not None and not hides_noise(design):
         if certain and log.count is None:
             opening = design.opening_rounds(log.arms)

@@ -1,17 +1,21 @@
 """One experiment's data, round by round."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rmab_fast.errors import InputError
 from rmab_fast.model.spec import MAX_ARMS
+from rmab_fast.tabular import MOST_ROWS, Table, Tabular
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 @dataclass(frozen=True, eq=False)
-class Log:
+class Log(Tabular):
     """The `arm` pulled (an index from 0) and its `reward` (NaN if pending), in time order.
 
     `batch` labels each round's batch. `propensities` holds every arm's probability in each round
@@ -119,6 +123,17 @@ class Log:
         return len(self) if self.count is None else int(self.count.sum())
 
     @property
+    def seen(self) -> NDArray[np.float64]:
+        """The outcome that the design allocates on: the `feedback`, or else the reward."""
+        return self.reward if self.feedback is None else self.feedback
+
+    @property
+    def pending(self) -> int:
+        """The number of subjects for whom that outcome has not arrived."""
+        blank = np.isnan(self.seen)
+        return int(blank.sum() if self.count is None else self.count[blank].sum())
+
+    @property
     def arms(self) -> int:
         """The number of arms."""
         if self.names:
@@ -126,3 +141,32 @@ class Log:
         if self.propensities is not None and self.propensities.ndim == 2:
             return self.propensities.shape[1]
         return int(self.arm.max(initial=-1)) + 1
+
+    def to_arrow(self, rows: int | None = None) -> "pa.Table":
+        """Its columns, or their first `rows`, with arms by name and pending outcomes as nulls.
+
+        Rows of 0/1 counts have their `successes` in place of a reward, as `read_log` takes them.
+        """
+        import pyarrow as pa
+
+        names = self.names or tuple(map(str, range(self.arms)))
+        own = ("batch", "subject", "arm", "count", "reward", "sd", "feedback", "explored")
+        columns = {n: v[:rows] for n in own if (v := getattr(self, n)) is not None}
+        columns["arm"] = np.array(names, object)[columns["arm"]]
+        if self.count is not None and self.sd is None:
+            columns["successes"] = (columns.pop("reward") * columns["count"]).round()
+            if self.feedback is not None:
+                columns["feedback"] = (columns["feedback"] * columns["count"]).round()
+        for title, table in ("propensity", self.propensities), ("score", self.scores):
+            if table is not None and table.ndim == 2:
+                columns |= {f"{title}_{name}": table[:rows, k] for k, name in enumerate(names)}
+            elif table is not None:
+                columns[title] = table[:rows]
+        return pa.table({name: pa.array(v, from_pandas=True) for name, v in columns.items()})
+
+    def _preview(self) -> list[Table]:
+        title = f"The first {MOST_ROWS} rows" if len(self) > MOST_ROWS else ""
+        return [table._replace(title=title) for table in self.tables(MOST_ROWS)]
+
+    def _heading(self) -> str:
+        return f"A log of {self.rounds:,} rounds on {self.arms:,} arms, {self.pending:,} pending."
