@@ -16,7 +16,9 @@ _MODULES = {
     "model.coin": "Rate",
     "model.randomizers": "Randomizer UniformSampling WaterFilling LaplaceNoise GumbelNoise "
     "PrivateCounter",
-    "model.stopping": "Stop GapStop LilStop MeanStop SequentialTest PosteriorStop Decision",
+    "model.stopping": "Stop GapStop LilStop MeanStop SequentialTest Decision Dial Comparison",
+    "model.posterior_stops": "PosteriorStop ControlStop",
+    "model.thresholds": "Spending",
     "model.choosing": "Choose LargestMean MostPulled FixedArm",
     "model.allocation": "Batches Allocation",
     "model.design": "Design",

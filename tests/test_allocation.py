@@ -163,17 +163,6 @@ def test_a_random_policy_never_sees_an_outcome_early():
     assert lag.min() == 7
 
 
-def test_the_peak_posterior_gives_the_decision_at_any_threshold():
-    stop = rf.PosteriorStop(superiority=1, futility=0.1, drop=0.03)
-    design = rf.Design(rf.Thompson(), horizon=120, batches=rf.Batches(size=20), stop=stop)
-    arms = rf.Bernoulli([0.4, 0.5, 0.3])
-    peak = rf.simulate(arms, design, replications=500, seed=1).state["peak"][:, 0]
-    for threshold in (0.7, 0.95):
-        lower = design.replace(stop=stop.replace(superiority=threshold))
-        decision = rf.simulate(arms, lower, replications=500, seed=1).decision
-        np.testing.assert_array_equal(decision == rf.Decision.SUCCESS, peak > threshold)
-
-
 def test_interim_decisions_follow_the_posterior():
     stop = rf.PosteriorStop(superiority=0.95, futility=0.05, drop=0.04)
     design = rf.Design(

@@ -53,6 +53,18 @@ METRICS = {
     "futility": Term(
         "stopped for futility", "The share of experiments that stopped with no hope of a winner."
     ),
+    "equivalence": Term(
+        "stopped for equivalence",
+        "The share of experiments that stopped because the arms left differ too little to matter.",
+    ),
+    "inferiority": Term(
+        "stopped for inferiority",
+        "The share of experiments that stopped because the last treatment was worse than control.",
+    ),
+    "declared_superior": Term(
+        "declared superior",
+        "The share of experiments whose stopping rule declared this arm better.",
+    ),
     "type1_error": Term(
         "type I error",
         "The share of experiments in which the test rejects the true value. It should be at most "

@@ -14,6 +14,7 @@ from rmab_fast.engine.run import Arrays
 from rmab_fast.inference.method import Vector
 from rmab_fast.inference.periods import Periods
 from rmab_fast.model.arms import Arms, Family, Known
+from rmab_fast.model.control import control_among
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
 from rmab_fast.native.routine import jit
@@ -86,7 +87,8 @@ class LoggedArms(Arms, abstract=True):
     @property
     def known(self) -> Known:
         scales = self.sub_gaussian or self.given_sds
-        return Known(len(self), self.assumed, self.given_sds, self.support, scales)
+        control = control_among(self.labels)
+        return Known(len(self), self.assumed, self.given_sds, self.support, scales, control=control)
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,7 @@ from rmab_fast.inference import tally
 from rmab_fast.inference.method import Answer, Method, Question, Target
 from rmab_fast.inference.multiplicity import Correction, corrected, family_measures
 from rmab_fast.inference.tally import Array, Form, Key, Measure
-from rmab_fast.model.stopping import Decision, PosteriorStop
+from rmab_fast.model.stopping import Decision
 from rmab_fast.native.routine import jit
 
 METRICS_VERSION = 2
@@ -107,9 +107,10 @@ def design_measures(data: Replications) -> Iterator[Measure]:
     if data.design.stop:
         yield _single(Key(None, "stopping_time"), data.stopping_time)
         yield _single(Key(None, "hit_cap"), data.decision == Decision.CAP)
-    if isinstance(data.design.stop, PosteriorStop):
-        yield _single(Key(None, "superiority"), data.decision == Decision.SUCCESS)
-        yield _single(Key(None, "futility"), data.decision == Decision.FUTILITY)
+        if len(decisions := data.design.stop.decisions) > 1:
+            yield from (_single(Key(None, each.word), data.decision == each) for each in decisions)
+            declared = data.design.stop.declared(data).T
+            yield _measure(_keys(None, "declared_superior", arms), tally.mean, declared)
     if data.dropped is not None:
         yield _measure(_keys(None, "dropped", arms), tally.mean, data.dropped.T > 0)
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
 from rmab_fast.errors import InputError
+from rmab_fast.model import posterior_stops  # noqa: F401  # so that files can name their kinds
 from rmab_fast.model.allocation import Allocation, Batches
 from rmab_fast.model.arms import Known
 from rmab_fast.model.choosing import Choose

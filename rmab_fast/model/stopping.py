@@ -1,7 +1,9 @@
 """Stopping rules. Each decides, from the outcomes that have arrived, whether to go on."""
 
+import math
+from collections.abc import Mapping, Sequence
 from enum import IntEnum
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field
@@ -9,22 +11,78 @@ from pydantic import Field
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Known
 from rmab_fast.model.boundary import mixture_precision, normal_mixture
-from rmab_fast.model.laws import ScoreLaw
-from rmab_fast.model.part import Context, Part, State, check_arm, resolve_sd
-from rmab_fast.model.policies import Thompson
+from rmab_fast.model.part import Context, Part, check_arm, resolve_sd
 from rmab_fast.model.spec import Index, NonNegative, OpenProbability, PerArm, Positive, Real
 
 
 class Decision(IntEnum):
-    """Why a replication ended. A rule that does not fire returns `CONTINUE`."""
+    """Why a replication ended, or what became of one arm. Until then it is `CONTINUE`."""
 
     CAP = 0  # it reached the horizon and the rule never fired
     CONTINUE = 0
-    SUCCESS = 1  # the rule fired; for `PosteriorStop`, superiority
+    SUCCESS = 1  # the rule fired, and declared an arm superior
+    SUPERIORITY = 1
     FUTILITY = 2
+    EQUIVALENCE = 3
+    INFERIORITY = 4
+
+    @property
+    def word(self) -> str:
+        """Its name in tables, thresholds and messages."""
+        return ("continue", "superiority", "futility", "equivalence", "inferiority")[self]
 
 
 Outcome = tuple[Decision, int]
+
+
+class Dial(NamedTuple):
+    """The `setting` that calibration tunes, from `lenient` to `strict`.
+
+    The values that it tries are evenly spaced in the logarithm of their distance from `origin`.
+    Two hints save simulations: where to `start`, and the `slope` at which the probit of the type I
+    error falls along that logarithm.
+    """
+
+    setting: str
+    lenient: float
+    strict: float
+    origin: float = 0.0
+    start: float | None = None
+    slope: float = 1.0
+
+
+class Comparison(NamedTuple):
+    """One thing that declaring `arm` asserts: direction·(its mean - that of `versus`) > `margin`.
+
+    With no `versus`, the other mean is zero.
+    """
+
+    arm: int
+    versus: int | None
+    direction: int = 1
+    margin: float = 0.0
+
+
+class ArmAtLook(NamedTuple):
+    """An arm's probabilities by name, NaN where not found, and its decision with the round of it.
+
+    An arm that is out keeps the probabilities of the look that decided it.
+    """
+
+    probabilities: dict[str, float]
+    decision: Decision = Decision.CONTINUE
+    round: int = 0
+    reason: str = ""
+
+
+class Look(NamedTuple):
+    """What a stopping rule saw and decided after a round. `reason` is a full sentence."""
+
+    round: int
+    decision: Decision
+    reason: str
+    thresholds: dict[str, float]
+    arms: tuple[ArmAtLook, ...]
 
 
 class Stop(Part, abstract=True):
@@ -33,6 +91,9 @@ class Stop(Part, abstract=True):
     At each look `check(self, arms, t)` returns a `Decision`, and the arm that it names or -1. It
     drops arm k by setting `arms.dropped[k] = t`. With `terms` and a `law`, `arms.best` holds the
     probability that each arm still in is the best.
+
+    Planning tunes the rule's `dial`. It counts an error when an arm is `declared` and one of that
+    arm's `comparisons` is false.
     """
 
     hooks = ("terms", "check")
@@ -44,9 +105,81 @@ class Stop(Part, abstract=True):
     def drops_arms(self) -> bool:
         return "dropped" in self.mentions()
 
+    @property
+    def decisions(self) -> tuple[Decision, ...]:
+        """Those that can end a trial."""
+        named = self.mentions("check")
+        others = (each for each in Decision if each > Decision.SUCCESS and each.name in named)
+        return Decision.SUCCESS, *others
+
     def check_design(self, design: Any) -> None:
         if not self.hook("check"):
             raise InputError(f"{type(self).__name__} needs a method check(self, arms, t)")
+
+    def dial(self, known: Known) -> Dial | None:
+        """The threshold that calibration may tune, if there is one."""
+        return None
+
+    def tuned(self, setting: str, value: float) -> Self:
+        """This rule with its dial at a value."""
+        return self.replace(**{setting: value})
+
+    def control_arm(self, design: Any) -> int | None:
+        """The arm that the rule treats as a control, if any."""
+        return None
+
+    def declared(self, data: Any) -> Any:
+        """Replications × K: whether the rule declared each arm better. By default it declares the
+        chosen arm when it fires."""
+        chosen = data.chosen[:, None] == np.arange(len(data.arms))
+        return chosen & (data.decision == Decision.SUCCESS)[:, None]
+
+    def comparisons(self, context: Context) -> list[Comparison] | None:
+        """What the declarations assert. None leaves that to the plan's contrasts."""
+        return None
+
+    def thresholds(self, context: Context, t: int) -> dict[str, float]:
+        """Those in force at the look after round t. By default, the settings that are floats."""
+        return {name: value for name, value in vars(self).items() if isinstance(value, float)}
+
+    def in_words(self) -> list[str]:
+        """What happens at a look, as sentences."""
+        return [f"The trial stops when {self!r} fires."]
+
+    def describe_look(
+        self,
+        context: Context,
+        t: int,
+        ending: Outcome,
+        state: Mapping[str, Any],
+        names: Sequence[str],
+    ) -> Look:
+        """The look after round t, from its decision and the arm chosen then.
+
+        `state` holds what the rule reports for each arm, and `dropped` if it drops arms.
+        """
+        decision, chosen = Decision(ending[0]), ending[1]
+        arms = []
+        for k, dropped in enumerate(state.get("dropped", [0] * len(names))):
+            own = ArmAtLook({name: float(state[name][k]) for name in self.reports})
+            if decision == Decision.SUCCESS and k == chosen:
+                own = ArmAtLook(own.probabilities, decision, t, f"{type(self).__name__} fired")
+            elif dropped:
+                why = f"{type(self).__name__} dropped it"
+                own = ArmAtLook(own.probabilities, Decision.INFERIORITY, int(dropped), why)
+            arms.append(own)
+        if decision:
+            reason = f"The trial stops for {decision.word}, and chooses {names[chosen]}."
+        elif t == context.horizon:
+            reason = "The trial ends at its horizon."
+        else:
+            reason = "The trial continues."
+        return Look(t, decision, reason, self.thresholds(context, t), tuple(arms))
+
+
+def _in_sds(setting: str, known: Known) -> Dial:
+    unit = max((sd for sd in known.sds or () if 0 < sd < math.inf), default=1.0)
+    return Dial(setting, unit / 1e3, unit * 1e6, start=2.7 * unit, slope=2.0)
 
 
 class GapStop(Stop):
@@ -56,6 +189,9 @@ class GapStop(Stop):
     """
 
     gap: NonNegative
+
+    def dial(self, known: Known) -> Dial:
+        return _in_sds("gap", known)
 
     def constants(self, context: Context) -> dict[str, Any]:
         batches = context.design.batches
@@ -76,6 +212,9 @@ class LilStop(Stop):
     ratio: Annotated[Real, Field(ge=1)] = 9.0
 
     reads_outcomes = False
+
+    def dial(self, known: Known) -> Dial:
+        return Dial("ratio", 1.0, 1e9, start=7.4)
 
     def check(self, arms: Any, t: int) -> Outcome:
         winner = -1
@@ -106,6 +245,16 @@ class MeanStop(Stop):
     def resolve(self, known: Known) -> Self:
         check_arm("MeanStop.arm", self.arm, known)
         return self
+
+    def dial(self, known: Known) -> Dial:
+        return _in_sds("width", known)
+
+    def declared(self, data: Any) -> Any:
+        fired = data.decision == Decision.SUCCESS
+        return fired[:, None] & (np.arange(len(data.arms)) == self.arm)
+
+    def comparisons(self, context: Context) -> list[Comparison]:
+        return [Comparison(self.arm, None, int(self.direction), self.direction * self.boundary)]
 
     def check(self: Any, arms: Any, t: int) -> Outcome:
         beyond = self.direction * (self.sign * arms.mean[self.arm] - self.boundary)
@@ -148,6 +297,13 @@ class SequentialTest(Stop):
     def arm_constants(self, context: Context) -> dict[str, Any]:
         return {"scale": self.sd}
 
+    def dial(self, known: Known) -> Dial:
+        return Dial("alpha", 0.999, 1e-9, start=0.37, slope=0.45)
+
+    def comparisons(self, context: Context) -> list[Comparison]:
+        pair, sign = (self.arm, self.versus), context.design.sign
+        return [Comparison(*pair, sign), Comparison(*pair[::-1], sign)]
+
     def radius(self: Any, arms: Any, k: int) -> float:
         return arms.scale[k] * normal_mixture(arms.n[k], self.rho, self.alpha / 2) / arms.n[k]
 
@@ -158,69 +314,3 @@ class SequentialTest(Stop):
             Decision.SUCCESS if apart else Decision.CONTINUE,
             self.arm if lead > 0 else self.versus,
         )
-
-
-class PosteriorStop(Stop):
-    """Interim decisions on each arm's posterior probability of being the best.
-
-    Stop for futility when no arm but arm 0, the control, is above `futility`. Otherwise stop for
-    superiority when one is above `superiority`, or is the last one left. Drop an arm that falls
-    under `drop`; the control stays if there is a futility rule or a control share. The
-    `posterior` is that of the design's own `Thompson`, or else of `Thompson()`.
-    """
-
-    superiority: Annotated[Real, Field(ge=0.5, le=1)] = 0.99
-    futility: Annotated[Real, Field(ge=0, le=0.5)] = 0.0
-    drop: Annotated[Real, Field(ge=0, lt=0.5)] = 0.0
-    posterior: Thompson | None = None
-
-    # The highest probability that could have stopped the trial, which calibration reads.
-    state = State(peak=0)
-    reports = ("peak",)
-
-    @property
-    def _model(self) -> Thompson:
-        return self.posterior or Thompson()
-
-    @property
-    def terms(self) -> Any:
-        return self._model.terms
-
-    @property
-    def law(self) -> ScoreLaw:
-        return self._model.law
-
-    @property
-    def drops_arms(self) -> bool:
-        return self.drop > 0
-
-    def prior(self) -> tuple[Any, Any]:
-        return self._model.prior()
-
-    def arm_constants(self, context: Context) -> dict[str, Any]:
-        return self._model.arm_constants(context)
-
-    def constants(self, context: Context) -> dict[str, Any]:
-        allocation = context.design.allocation
-        return {"keeps_control": bool(self.futility or (allocation and allocation.control_share))}
-
-    def resolve(self, known: Known) -> Self:
-        own = known.policy if type(known.policy) is Thompson else Thompson()
-        return self.replace(posterior=(self.posterior or own).resolve(known))
-
-    def check(self: Any, arms: Any, t: int) -> Outcome:
-        leader, treatment, left = 0, 0.0, 0
-        for k in range(len(arms.best)):
-            if arms.n[k] == 0:
-                return Decision.CONTINUE, -1
-            leader = k if arms.best[k] > arms.best[leader] else leader
-            treatment = max(treatment, arms.best[k] if k else 0.0)
-        for k in range(len(arms.best)):
-            kept = k == leader or (k == 0 and self.keeps_control)
-            if arms.dropped[k] == 0 and not kept and arms.best[k] < self.drop:
-                arms.dropped[k] = t
-            left += arms.dropped[k] == 0
-        if treatment < self.futility or (left == 1 and leader == 0 and self.keeps_control):
-            return Decision.FUTILITY, 0
-        arms.peak[0] = max(arms.peak[0], arms.best[leader] if left > 1 else np.inf)
-        return Decision.SUCCESS if arms.peak[0] > self.superiority else Decision.CONTINUE, leader

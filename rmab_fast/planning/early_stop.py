@@ -11,12 +11,12 @@ from rmab_fast.engine.replications import Replications
 from rmab_fast.inference.method import Flags, Target, Vector
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
+from rmab_fast.model.posterior_stops import PosteriorStop
 from rmab_fast.model.stopping import (
     Decision,
     GapStop,
     LilStop,
     MeanStop,
-    PosteriorStop,
     SequentialTest,
     Stop,
 )
@@ -113,13 +113,7 @@ class EarlyStop(Criterion):
         noise = probit_error(self.alpha, count)
 
         @cache
-        def peaks(null: int) -> Vector:
-            return trials.peaks(nulls[null], self.applied(design, 1.0))
-
-        @cache
         def error(null: int, value: float) -> float:
-            if isinstance(self.stop, PosteriorStop):  # one simulation serves every threshold
-                return float(np.mean(peaks(null) > value))
             data = trials.play(nulls[null], self.applied(design, value))
             return float(self.positives(data, value)[0].mean())
 

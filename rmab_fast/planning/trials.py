@@ -78,10 +78,6 @@ class Trials:
             arms, design, self.replications, self.seed, self.start, checkpoints=checkpoints
         )
 
-    def peaks(self, arms: Arms, design: Design) -> np.ndarray:
-        """Each replication's highest posterior probability, under a `PosteriorStop`."""
-        return self._play(arms, design).state["peak"][:, 0]
-
     def play(self, arms: Arms, design: Design, rounds: tuple[int, ...] = ()) -> Replications:
         """With each arm's statistics at these `rounds`, unless they would fill too much memory."""
         if self.nearby is None:

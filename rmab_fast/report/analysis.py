@@ -167,7 +167,9 @@ def forest(findings: Findings) -> "Figure":
 def describe_assignment(assignment: Assignment) -> str:
     """What `print(assignment)` shows."""
     if assignment.decision is not None and assignment.chosen is not None:
-        reason = ("its horizon", "its stopping rule", "its rule for futility")[assignment.decision]
+        reason = {0: "its horizon", 1: "its stopping rule"}.get(
+            assignment.decision, f"its rule for {assignment.decision.word}"
+        )
         chosen = text_of(assignment.names[assignment.chosen])
         last = assignment.first - 1
         return f"The design ended after round {last:,}, by {reason}. It chooses {chosen}."

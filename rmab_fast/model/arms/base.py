@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from rmab_fast.errors import InputError, unknown
+from rmab_fast.model.control import control_among
 from rmab_fast.model.drift import Drift
 from rmab_fast.model.spec import (
     MAX_ARMS,
@@ -33,6 +34,7 @@ class Known(NamedTuple):
     support: tuple[float, float] = (-math.inf, math.inf)
     sub_gaussian: tuple[float, ...] | None = None
     policy: Any = None
+    control: int = 0  # the arm whose name marks it as the control
 
 
 class Traits(NamedTuple):
@@ -142,7 +144,8 @@ class Arms(Spec, abstract=True):
 
     @property
     def known(self) -> Known:
-        return Known(len(self), self.family, self.sds, self.support, self.sub_gaussian)
+        known = Known(len(self), self.family, self.sds, self.support, self.sub_gaussian)
+        return known._replace(control=control_among(self.labels))
 
     @property
     def shape(self) -> float:

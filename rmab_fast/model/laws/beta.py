@@ -8,7 +8,7 @@ from rmab_fast.model.laws.base import Density, ScoreLaw, Tails, Terms
 from rmab_fast.native.intrinsics import horner
 from rmab_fast.native.routine import inline
 from rmab_fast.random.draws import draw_exponential
-from rmab_fast.random.elementary import coefficients
+from rmab_fast.random.elementary import coefficients, exp, log
 from rmab_fast.random.gamma import draw_gamma, lane_gammas
 from rmab_fast.random.streams import LANES, Streams
 
@@ -88,7 +88,7 @@ def _frame(a: float, b: float) -> tuple[float, float, float]:
 @inline
 def _log_density(y: float, a: float, b: float) -> float:
     """Of the logit, which is smooth for all a and b."""
-    return a * y - (a + b) * (max(y, 0.0) + math.log1p(math.exp(-abs(y))))
+    return a * y - (a + b) * (max(y, 0.0) + log(1 + exp(-abs(y))))
 
 
 BETA = ScoreLaw(

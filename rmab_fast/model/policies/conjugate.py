@@ -37,11 +37,12 @@ def _exponential(self: Any, arm: Any) -> Terms:
 class Conjugate(NamedTuple):
     terms: Callable[[Any, Any], Terms]
     law: ScoreLaw
+    support: str  # of the mean, as `differences` names it
 
 
 CONJUGATES = {
-    "gaussian": Conjugate(_gaussian, NORMAL),
-    "bernoulli": Conjugate(_bernoulli, BETA),
-    "poisson": Conjugate(_poisson, GAMMA),
-    "exponential": Conjugate(_exponential, INVERSE_GAMMA),
+    "gaussian": Conjugate(_gaussian, NORMAL, "line"),
+    "bernoulli": Conjugate(_bernoulli, BETA, "unit"),
+    "poisson": Conjugate(_poisson, GAMMA, "half"),
+    "exponential": Conjugate(_exponential, INVERSE_GAMMA, "half"),
 }
