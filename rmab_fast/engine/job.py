@@ -184,6 +184,8 @@ def build_job(
         stages["check"] = checker(bindings["stop"])
     if design.allocation:
         stages |= allocation_stages(bindings["allocation"])
+        if not design.allocation.tempers:
+            del stages["temper"]
     if (by_probability and updates) or inputs.keys() & {"levels", "edits"}:
         stages["extras"] = draw_with_extras
     if traces:

@@ -28,7 +28,7 @@ from rmab_fast.engine.group import (
 )
 from rmab_fast.engine.scoring import chancer, nothing, refuse_nan, renewer, scorer
 from rmab_fast.engine.ties import begin_race, enter, share_of_win
-from rmab_fast.model.laws.best import chance_of_best
+from rmab_fast.model.laws.best import WIDTH, chance_of_best, small_chances
 from rmab_fast.native.compiler import lanes
 from rmab_fast.native.routine import Routine, inline, routine
 from rmab_fast.random.elementary import exp
@@ -59,21 +59,30 @@ def best_finder(part: Binding, row: int = _BEST) -> Any:
     if law is None or law.density is None or (row == _BEST and "best" not in part.shape.mentions):
         return nothing
     open_frame, arm_at, terms = part.open, part.arm_at, part.terms
-    integrate, allocates = chance_of_best(law.density), part.shape.role != "stop"
+    integrate, refine = chance_of_best(law.density), small_chances(law.density)
+    allocates = part.shape.role != "stop"
 
     @stage
     def find_best(group: Group, t: int) -> None:
         frame, arms = open_frame(group), _contenders(group)
-        rows = frame.rows
-        for lane in range(np.uint64(group.racing)):
-            for k in range(len(arms)):
-                arms[k].a, arms[k].b = terms(frame.settings, arm_at(frame, k, lane, 0.0))
-                still_in = rows[DROPPED, k, lane] == 0
-                arms[k].competes = _competes(rows, k, lane) if allocates else still_in
-                refuse_nan(np.isnan(arms[k].a + arms[k].b))
-            integrate(arms)
-            for k in range(len(arms)):
-                rows[row, k, lane] = arms[k].chance
+        rows, undefined = frame.rows, 0
+        for first in range(0, group.racing, WIDTH):
+            count, start = min(group.racing - first, WIDTH), np.uint64(first)
+            for k, arm in enumerate(arms):
+                for i in lanes(count):
+                    lane: Any = start + i
+                    arm.a[i], arm.b[i] = a, b = terms(frame.settings, arm_at(frame, k, lane, 0.0))
+                    still_in = rows[DROPPED, k, lane] == 0
+                    arm.competes[i] = _competes(rows, k, lane) if allocates else still_in
+                    undefined |= np.isnan(a + b)
+            refuse_nan(undefined)
+            integrate(arms, count)
+            # A hook may divide tiny chances by each other, and tempering magnifies them.
+            if allocates and (row == _BEST or group.temper):
+                refine(arms, count)
+            for k, arm in enumerate(arms):
+                for i in lanes(count):
+                    rows[row, k, start + i] = arm.chance[i]
 
     return find_best
 

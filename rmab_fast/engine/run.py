@@ -85,9 +85,10 @@ def load(job: Job) -> dict[str, int]:
 def _own_arrays(job: Job, width: int) -> Arrays:
     """What each group needs for itself."""
     layout, count = job.layout, job.layout.arms
-    shapes: Shapes = {"keys": (2, count), "contenders": (count,), "memory": (width, layout.memory)}
+    shapes: Shapes = {"keys": (2, count), "memory": (width, layout.memory)}
     shapes["pending"] = (job.fields["delay"], width, 3)
     own = empty_arrays(shapes, "use a shorter delay, or parts with less memory")
+    own["contenders"] = aligned((count,), ARRAYS["contenders"][0])
     own["rows"] = aligned((FIRST_STATE + len(layout.state), count, ROW_LENGTH), float)
     own["rows"][[DROPPED, RESERVED], :, :width] = 0
     own["traits"], own["pulled_traits"] = (

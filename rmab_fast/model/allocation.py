@@ -68,6 +68,10 @@ class Allocation(Part):
     def share(self) -> float:
         return self.control_share or 0.0
 
+    @property
+    def tempers(self) -> bool:
+        return self.temper != 1 or self.hook("power") is not Allocation.power
+
     def reserve(self, arms: Any, t: int, out: Any) -> None:
         """Set aside fixed shares. An arm that has one does not compete for the rest."""
         for k in range(len(out)):

@@ -45,6 +45,10 @@ _EXPM1 = coefficients((1 / math.factorial(i + 1) for i in range(13)), np.float64
 _LN2_ERROR = 2.3190468138462996e-17  # ln 2, less the double that is nearest to it
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest whole number in a double's last bits
 _EXP2 = coefficients(math.log(2) ** i / math.factorial(i) for i in range(7))
+_EXPM1MX = coefficients(1 / math.factorial(i + 2) for i in range(6))
+LARGEST_POWER = f32(60)
+_STIRLING = coefficients([1 / 12, -1 / 360, 1 / 1260, -1 / 1680], np.float64)
+_RISING = coefficients(np.poly(-np.arange(1, 10)), np.float64)  # (1 + r)(1 + 2r)…(1 + 9r)
 _SINE = coefficients((-1) ** i / math.factorial(2 * i + 1) for i in range(7))
 
 
@@ -91,6 +95,35 @@ def exp2_32(x: Any) -> Any:
     x = x if x > f32(-100) else f32(-100)
     power = np.floor(x + f32(0.5))
     return horner(_EXP2, x - power) * reinterpret(np.int32((np.int32(power) + 127) << 23), f32)
+
+
+@inline
+def expm1mx32(x: Any) -> Any:
+    """e^x - 1 - x, accurate near 0 too. The power is capped at `LARGEST_POWER`."""
+    capped = x if x > -LARGEST_POWER else -LARGEST_POWER
+    capped = capped if capped < LARGEST_POWER else LARGEST_POWER
+    power = np.rint(capped * f32(1 / math.log(2)))
+    rest = multiply_add(power, f32(-math.log(2)), capped)
+    scale = reinterpret(np.int32((np.int32(power) + 127) << 23), f32)
+    linear = multiply_add(scale - f32(1), rest + f32(1), rest - x)
+    return multiply_add(scale * rest * rest, horner(_EXPM1MX, rest), linear)
+
+
+@inline
+def log1p32(x: Any) -> Any:
+    """ln(1 + x) for x ≥ 0. What the sum rounds away is added back."""
+    rounded = f32(1) + x
+    return log32(rounded) + (x - (rounded - f32(1)) if x < f32(1) else f32(0))
+
+
+@inline
+def stirling_error(x: float) -> float:
+    """ln Γ(x) less Stirling's formula. The series is good to 1e-12 from 10 on."""
+    inverse = 1 / (x + 10 if x < 10 else x)
+    series = horner(_STIRLING, inverse * inverse) * inverse
+    if x < 10:
+        return series + (x + 9.5) * log64(1 + 10 * (1 / x)) - log64(horner(_RISING, 1 / x)) - 10
+    return series
 
 
 @inline

@@ -1,12 +1,14 @@
 """What the engine needs to know of a random score with terms (a, b)."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rmab_fast.native.routine import inline
 from rmab_fast.random.streams import Streams
 
 Terms = tuple[float, float]
+Shape = tuple[Any, Any, Any, Any]
+WIDEST_SPREAD = 0.8  # on a log scale, where a tail bends over about one unit
 
 
 class Tails(NamedTuple):
@@ -28,12 +30,19 @@ class Density(NamedTuple):
     """What allocation probabilities need: the law on a rising scale y where its log density is
     smooth and concave.
 
-    `frame(a, b)` gives the mode, the width of the finest feature, and the log of the constant
-    that normalises `log_density(y, a, b)`.
+    `frame(a, b)` gives the mode, a spread (the width of the finest feature), the peak of the
+    density of x = (y - mode) / spread, and four numbers for its `Shape`. `log_density(x, shape)`
+    is measured from the peak, in single precision. Neither may branch or call libm.
+
+    `lead(a, b, c, d)` says how far the first law is ahead of the second, at the y where the product
+    of their densities is highest. It gives the drop of both log densities from their peaks, and
+    the score statistic: the first one's slope times √(h / (h₁·h₂)), where h₁, h₂ and h are the
+    curvatures of the two log densities and their sum, each at its own peak.
     """
 
-    frame: Callable[[float, float], tuple[float, float, float]]
-    log_density: Callable[[float, float, float], float]
+    frame: Callable[[float, float], tuple[float, float, float, Shape]]
+    log_density: Callable[[Any, Shape], Any]
+    lead: Callable[[float, float, float, float], Terms]
 
 
 @inline

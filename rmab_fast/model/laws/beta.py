@@ -1,18 +1,24 @@
 """Scores that are Beta(a, b): the ratio G(a) / (G(a) + G(b)) of two gamma draws."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from rmab_fast.model.laws.base import Density, ScoreLaw, Tails, Terms
-from rmab_fast.native.intrinsics import horner
+from rmab_fast.model.laws.base import WIDEST_SPREAD, Density, ScoreLaw, Shape, Tails, Terms
 from rmab_fast.native.routine import inline
 from rmab_fast.random.draws import draw_exponential
-from rmab_fast.random.elementary import coefficients, exp, log
+from rmab_fast.random.elementary import (
+    LARGEST_POWER,
+    exp,
+    expm1mx32,
+    f32,
+    log1p32,
+    log64,
+    stirling_error,
+)
 from rmab_fast.random.gamma import draw_gamma, lane_gammas
 from rmab_fast.random.streams import LANES, Streams
-
-_STIRLING = coefficients([1 / 12, -1 / 360, 1 / 1260, -1 / 1680], np.float64)
 
 
 @inline
@@ -49,14 +55,6 @@ def _draw(streams: Streams, a: float, b: float) -> float:
 
 
 @inline
-def _stirling_error(x: float) -> float:
-    """ln Γ(x) less Stirling's formula; the series is good to 1e-12 from 10 on."""
-    if x < 10:
-        return math.lgamma(x) - (x - 0.5) * math.log(x) + x - math.log(2 * math.pi) / 2
-    return horner(_STIRLING, 1 / (x * x)) / x
-
-
-@inline
 def _bound(a: float, b: float, c: float) -> float:
     """exp(-(a+b)·KL(mean ‖ c)) / (z·√(2π)), where z is the distance to c in sds.
 
@@ -75,20 +73,42 @@ def _overshoot(streams: Streams, a: float, b: float, c: float) -> float:
     step = draw_exponential(streams) / (n * c - a)
     growth = math.expm1(step)
     shortfall = n * (math.log1p(c * growth) - c * step)
-    shortfall += _stirling_error(a) + _stirling_error(b) - _stirling_error(n)
+    shortfall += stirling_error(a) + stirling_error(b) - stirling_error(n)
     return c * (1 + growth) / (1 + c * growth) if shortfall < draw_exponential(streams) else np.nan
 
 
 @inline
-def _frame(a: float, b: float) -> tuple[float, float, float]:
-    log_scale = math.lgamma(a + b) - math.lgamma(a) - math.lgamma(b)
-    return math.log(a / b), min(np.sqrt(1 / a + 1 / b), 0.8), log_scale
+def _frame(a: float, b: float) -> tuple[float, float, float, Shape]:
+    n = a + b
+    sd = np.sqrt(n / (a * b))
+    spread = sd if sd < WIDEST_SPREAD else WIDEST_SPREAD
+    correction = exp(stirling_error(n) - stirling_error(a) - stirling_error(b))
+    peak = spread / (sd * math.sqrt(2 * math.pi)) * correction
+    return log64(a / b), spread, peak, (spread, a / n, b / n, n)
 
 
 @inline
-def _log_density(y: float, a: float, b: float) -> float:
-    """Of the logit, which is smooth for all a and b."""
-    return a * y - (a + b) * (max(y, 0.0) + log(1 + exp(-abs(y))))
+def _log_density(x: Any, shape: Shape) -> Any:
+    """Of the logit, which is smooth for all a and b.
+
+    At a distance d from the mode it is -n·ln(p·e^(qd) + q·e^(-pd)), where p = a/n = 1 - q. The
+    linear terms cancel and are left out, which keeps it accurate for any n.
+    """
+    spread, p, q, n = shape
+    up, down = q * spread * x, -p * spread * x
+    beyond = (up if up > down else down) - LARGEST_POWER
+    capped = log1p32(p * expm1mx32(up) + q * expm1mx32(down))
+    return -n * (capped + (beyond if beyond > 0 else f32(0)))
+
+
+@inline
+def _lead(a: float, b: float, c: float, d: float) -> Terms:
+    """The G statistic, halved, and a score statistic of the 2 × 2 table."""
+    n, m = a + b, c + d
+    p, q = (a + c) / (n + m), (b + d) / (n + m)
+    drop = a * log64(a / (n * p)) + b * log64(b / (n * q))
+    drop += c * log64(c / (m * p)) + d * log64(d / (m * q))
+    return drop, (a * q - b * p) * np.sqrt((n + m) * p * q * n * m / (a * b * c * d))
 
 
 BETA = ScoreLaw(
@@ -97,5 +117,5 @@ BETA = ScoreLaw(
     _prepare,
     _from_odds,
     Tails(_moments, _draw, _bound, _overshoot),
-    Density(_frame, _log_density),
+    Density(_frame, _log_density, _lead),
 )

@@ -13,16 +13,18 @@ import numpy as np
 from numba import from_dtype, types
 
 from rmab_fast.model.laws.base import Density
-from rmab_fast.model.laws.best import NODES, ORDER, PANEL, PARTIAL, WEIGHTS, edge_finder
-from rmab_fast.native.records import fields
+from rmab_fast.model.laws.best import NODES, ORDER, PARTIAL, WEIGHTS
+from rmab_fast.native.records import entries, fields
 from rmab_fast.native.routine import Routine, caller, inline, routine
-from rmab_fast.random.elementary import exp, log
+from rmab_fast.random.elementary import exp, f32, log
 
 _REAL = types.float64
 _AHEAD = _REAL(_REAL, _REAL, _REAL, _REAL, _REAL)
 _WITHIN = _REAL(_REAL[:], types.int64, _REAL)
 run_ahead, run_within = caller(_AHEAD), caller(_WITHIN)
 
+_NEGLIGIBLE = 17.0  # a log density this far under its peak leaves out about 1e-8 of the mass
+_PANEL = 2.5  # in spreads
 _FLAT = -25.0  # where a bend is below this, a track has e^-25 of its density, which is left out
 _WIDEST = 2.5  # the widest panel across which a bend is smooth enough
 
@@ -30,7 +32,8 @@ _WIDEST = 2.5  # the widest panel across which a bend is smooth enough
 # 0, at offset + u. The *bend* is side·u - log m.
 _TRACK = np.dtype(
     [
-        *fields("f8", "a b log_scale spread offset side log_margin low high mass"),
+        *fields("f8", "mode spread peak offset side log_margin low high mass"),
+        ("shape", "f4", (4,)),
         *fields("f8", "density below", ORDER),  # at the nodes of one panel
     ]
 )
@@ -61,7 +64,7 @@ def _width(tracks: Any, u: float, end: float) -> float:
     width = end - u
     for track in tracks:
         if track.high > u and track.high > track.low:
-            own = PANEL * track.spread
+            own = _PANEL * track.spread
             if track.side != 0:  # dy/du is below e^bend
                 bend = track.side * u - track.log_margin + _WIDEST * (track.side > 0)
                 own = min(own * exp(max(-bend, 0.0)), _WIDEST)
@@ -73,39 +76,50 @@ def _width(tracks: Any, u: float, end: float) -> float:
 def differences(density: Density, support: str) -> Differences:
     """`support` is "line", "unit" for a density of the logit, or "half" for one of the logarithm
     of a score whose sign is that of its second term."""
-    frame, log_density = density
-    edge, unit, half = edge_finder(density), support == "unit", support == "half"
+    frame, log_density = density.frame, density.log_density
+    unit, half = support == "unit", support == "half"
+
+    @inline
+    def edge(track: Any, x: float) -> float:
+        """Where the mass becomes negligible, at least x spreads from the mode."""
+        while log_density(f32(x), entries(4, track.shape, (0,))) > -_NEGLIGIBLE:
+            x *= 1.25
+        return track.mode + track.spread * x
 
     @routine(types.void(_TRACKS, types.int64, _REAL, _REAL, _REAL, _REAL))
     def lay(tracks: Any, i: int, a: float, b: float, margin: float, side: float) -> None:
         """Make track i the upper member of the pair if `side` is 1, and the lower if it is -1."""
         track = tracks[i]
-        mode, spread, track.log_scale = frame(a, b)
-        track.a, track.b, track.mass, track.spread = a, b, 0.0, max(spread, 1e-14 * abs(mode))
+        track.mode, spread, peak, shape = frame(a, b)
+        track.shape[0], track.shape[1], track.shape[2], track.shape[3] = shape
+        track.mass, track.spread = 0.0, max(spread, 1e-14 * abs(track.mode))
+        track.peak = peak / track.spread
         bends = margin > 0 and (unit or (half and side * b > 0))
         track.side, track.log_margin = (side, math.log(margin)) if bends else (0.0, 0.0)
         track.offset = -side * math.log1p(-margin) if unit else 0.0 if half else side * margin / 2
-        track.low = _place(track, edge(mode, -6 * track.spread, a, b))
-        track.high = _place(track, edge(mode, 6 * track.spread, a, b))
+        track.low = _place(track, edge(track, -6.0))
+        track.high = _place(track, edge(track, 6.0))
 
     @routine(types.void(_TRACKS, _REAL, _REAL))
     def advance(tracks: Any, u: float, width: float) -> None:
         """Find each track's density at a panel's nodes, and its mass below them."""
         for track in tracks:
-            a, b, side, offset = track.a, track.b, track.side, track.offset
-            row, log_scale, log_margin = track.density, track.log_scale, track.log_margin
+            side, offset, log_margin = track.side, track.offset - track.mode, track.log_margin
+            row, peak, scale = track.density, track.peak, 1 / track.spread
+            shape = entries(4, track.shape, (0,))
             if track.high <= u or track.low >= u + width or track.high <= track.low:
                 for i in range(ORDER):
                     row[i] = 0.0
             elif side == 0:
                 for i in range(ORDER):
-                    row[i] = exp(log_scale + log_density(offset + u + width * NODES[i], a, b))
+                    x = f32((offset + u + width * NODES[i]) * scale)
+                    row[i] = peak * exp(np.float64(log_density(x, shape)))
             else:
                 for i in range(ORDER):
                     bend = side * (u + width * NODES[i]) - log_margin
                     rise = max(bend, 0.0) + log(1 + exp(-abs(bend)))
-                    y = offset + side * (log_margin + rise)
-                    row[i] = exp(log_scale + log_density(y, a, b) + bend - rise)
+                    x = f32((offset + side * (log_margin + rise)) * scale)
+                    row[i] = peak * exp(log_density(x, shape) + bend - rise)
             mass = 0.0
             for i in range(ORDER):
                 passed = 0.0

@@ -1,10 +1,11 @@
 """Scores that are normal, with terms (mean, sd)."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from rmab_fast.model.laws.base import Density, ScoreLaw, Tails, Terms
+from rmab_fast.model.laws.base import Density, ScoreLaw, Shape, Tails, Terms
 from rmab_fast.native.routine import inline
 from rmab_fast.random.draws import draw_exponential, draw_normal
 from rmab_fast.random.streams import LANE_NOISES, POLICY, Streams
@@ -56,18 +57,24 @@ def _overshoot(streams: Streams, mean: float, sd: float, c: float) -> float:
 
 
 @inline
-def _frame(mean: float, sd: float) -> tuple[float, float, float]:
-    return mean, sd, -math.log(sd * _ROOT_TWO_PI)
+def _frame(mean: float, sd: float) -> tuple[float, float, float, Shape]:
+    return mean, sd, 1 / _ROOT_TWO_PI, (0.0, 0.0, 0.0, 0.0)
 
 
 @inline
-def _log_density(y: float, mean: float, sd: float) -> float:
-    return -0.5 * ((y - mean) / sd) ** 2
+def _log_density(x: Any, shape: Shape) -> Any:
+    return np.float32(-0.5) * x * x
+
+
+@inline
+def _lead(mean: float, sd: float, other_mean: float, other_sd: float) -> Terms:
+    z = (mean - other_mean) / np.sqrt(sd * sd + other_sd * other_sd)
+    return z * z / 2, z
 
 
 NORMAL = ScoreLaw(
     _fill,
     _rank,
     tails=Tails(_moments, _draw, _bound, _overshoot),
-    density=Density(_frame, _log_density),
+    density=Density(_frame, _log_density, _lead),
 )
