@@ -170,7 +170,7 @@ def shop_row(baseline, second, replications):
     return [name, baseline, "ε-greedy, batches", welch, replay, "", concurrent]
 
 
-def main(replications=4000, count=36):
+def main(replications=4000, count=16):
     print("| arms | baseline | design | `welch` | `replay` | width | `concurrent` |")
     print("|---" * 7 + "|")
     for seed, cell in enumerate(cells(count)):
