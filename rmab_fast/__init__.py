@@ -11,6 +11,8 @@ _MODULES = {
     "model.arms": "Gaussian Bernoulli Poisson Exponential StudentT Resample RewardTable",
     "model.drift": "Trend Steps",
     "model.policies": "Greedy EpsilonGreedy DecayingEpsilonGreedy UCB1 UCB LilUCB Thompson "
+    "TopTwoThompson ExplorationSampling KLUCB UCBV SlidingWindowUCB Exp3 Gittins PlayTheWinner "
+    "SuccessiveElimination SequentialHalving DoublyAdaptiveCoin PermutedBlocks "
     "NarrowThompson RoundRobin RandomAllocation Custom policy Policy",
     "model.part": "State",
     "model.coin": "Rate",

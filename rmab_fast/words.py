@@ -7,7 +7,7 @@ from typing import Any
 # Only spelling: a word that is not here stays in lower case.
 _SPELLINGS = (
     "AIPW AW Bernoulli cMLE Exp3 Gaussian Gittins Gumbel Holm KL-UCB Laplace Neyman OLS Poisson "
-    "RMSE Thompson UCB UCB1 UCB-V Welch"
+    "RMSE RSIHR Thompson UCB UCB1 UCB-V Welch"
 )
 _SPELLED = {word.lower().replace("-", ""): word for word in _SPELLINGS.split()}
 _MOST_ITEMS = 6

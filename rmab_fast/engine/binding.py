@@ -18,6 +18,7 @@ from rmab_fast.engine.group import (
     ORIGIN,
     PRESENTED,
     PULLS,
+    RESERVED,
     ROLES,
     SHIFT,
     TERMS,
@@ -36,11 +37,11 @@ from rmab_fast.native.routine import inline
 
 ARM = ("index", "pulls", "n", "total", "mean", "var", "shift", "z", "terms")
 _PRESENTED = ("n", "total", "mean", "var", "best")
-ARMS = (*_PRESENTED, "pulls", "dropped", "control", "memory")
+ARMS = (*_PRESENTED, "pulls", "dropped", "control", "reserved", "memory")
 # A hook that loops over the arms vectorises across lanes only if their number is a constant. Past
 # this many, the unrolled loops take seconds to compile, so one kernel serves every number.
 _MOST_UNROLLED = 12
-_OF_ONE_ARM = {"terms", "score", "perturb_score", "perturb_total"}
+_OF_ONE_ARM = {"terms", "score", "final_score", "perturb_score", "perturb_total"}
 _memory = view("memory")
 
 
@@ -314,6 +315,7 @@ class Binding:
                 *lines(shown, False, rows, (PRESENTED, 0, lane), count)
                 + lines(1, False, rows, (PULLS, 0, lane), count)
                 + lines(2, decides, rows, (DROPPED, 0, lane), count)  # and `CONTROL`
+                + lines(1, False, rows, (RESERVED, 0, lane), count)
                 + lines(1, True, _memory(group), place, group.memory_size[role])
                 + lines(states, True, rows, (frame.first_row, 0, lane), count)
                 + lines(constants, False, frame.traits, (frame.first_trait + 2, 0), count)

@@ -174,6 +174,8 @@ def build_job(
     asked = by_probability and (traces or updates)
 
     stages = {"draw": readers(arms.sampler).draw, "choose": top_arm(bindings["choose"])}
+    if policy.hook("final_score") and not design.choose:
+        stages["choose"] = top_arm(bindings["policy"], final=True)
     if design.delay or arms.may_be_missing or layout.has("perturb_outcome"):
         stages["observe"] = observe
     elif skip and not (by_probability or latent or "edits" in inputs or arms.may_run_out):

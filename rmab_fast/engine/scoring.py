@@ -240,9 +240,10 @@ def picker_by_score(policy: Binding, randomizer: Binding, refresh: Any, latent: 
 
 
 @cache
-def top_arm(part: Binding) -> Routine:
+def top_arm(part: Binding, final: bool = False) -> Routine:
     """The routine that gives one lane's arm with a part's highest score. `draw` breaks a tie."""
-    open_frame, arm_at, score, checked = part.open, part.arm_at, part.score, part.checked
+    open_frame, arm_at, checked = part.open, part.arm_at, part.checked
+    score = part.hooks["final_score"] if final else part.score
 
     @routine(_ONE_LANE)
     def find_top_arm(group: Group, lane: int, t: int, draw: float) -> int:

@@ -11,7 +11,7 @@ from rmab_fast.inference.logged import Logged
 from rmab_fast.inference.method import Evidence
 from rmab_fast.inference.periods import Periods, design_ends, simulated_periods
 from rmab_fast.model.design import Design
-from rmab_fast.model.policies import RandomAllocation, RoundRobin
+from rmab_fast.model.policies import PermutedBlocks, RandomAllocation, RoundRobin
 from rmab_fast.model.randomizers import GumbelNoise
 from rmab_fast.model.spec import per_arm
 
@@ -64,9 +64,11 @@ def spread_of(data: Evidence, sd: Any) -> Spread:
 
 
 def is_fixed(design: Design) -> bool:
-    """Whether it gives the arms equal shares throughout, and never stops early."""
-    ignores_outcomes = isinstance(design.policy, RoundRobin | RandomAllocation)
-    return ignores_outcomes and not design.stop and not design.allocation
+    """Whether it gives the arms the same shares throughout, and never stops early."""
+    ignores_outcomes = isinstance(design.policy, RoundRobin | RandomAllocation | PermutedBlocks)
+    opens = design.opening in ("turns", "random")
+    disturbed = getattr(design.policy, "ratio", None) and (design.randomizer or opens)
+    return ignores_outcomes and not (design.stop or design.allocation or disturbed)
 
 
 def in_any_order(design: Design) -> Design:

@@ -12,6 +12,7 @@ from rmab_fast.inference.needs import hides_noise, in_any_order, is_fixed
 from rmab_fast.model.allocation import Batches
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
+from rmab_fast.model.policies.controls import fixed_shares
 from rmab_fast.model.stopping import Decision
 
 _DEPARTURES = (0.01, 0.1, 0.5)
@@ -159,7 +160,7 @@ def check_log(log: Log, design: Design, notes: list[str]) -> tuple[Log, Design, 
         raise _refusal(f"its horizon is {design.horizon:,}, and the log has {log.rounds:,} rounds")
     log, design = _opened(log, design, notes)
     if log.count is not None and is_fixed(design):
-        notes += _split_notes(log, np.full((len(log), log.arms), 1 / log.arms))
+        notes += _split_notes(log, np.tile(fixed_shares(design.policy, log.arms), (len(log), 1)))
     if log.count is not None and (is_fixed(design) or not _shows_looks(log, design)):
         return log, design, log.rounds
     path = follow(in_any_order(design), log, log.arms)

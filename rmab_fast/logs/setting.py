@@ -11,7 +11,6 @@ from rmab_fast.inference.logged import LoggedArms
 from rmab_fast.model.arms import Arms, Family
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
-from rmab_fast.model.policies import Thompson
 from rmab_fast.model.spec import PerArm, Seed, per_arm, validated
 from rmab_fast.study.axes import at, crossed, expand, listed, respelled
 from rmab_fast.study.grid import Study
@@ -65,10 +64,7 @@ class Setting(NamedTuple):
 
     @property
     def policy_family(self) -> Family | None:
-        policy = self.design and self.design.policy
-        if not isinstance(policy, Thompson):
-            return None
-        return policy.family or ("gaussian" if policy.sd or policy.prior_sd else None)
+        return self.design.policy.assumed_family if self.design else None
 
     def logged_arms(self, log: Log, family: Family | None) -> LoggedArms:
         sds = None if self.sd is None or self.sd == "equal" else per_arm("sd", self.sd, log.arms)

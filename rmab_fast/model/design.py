@@ -56,7 +56,8 @@ class Design(Spec):
             raise InputError(
                 f"Batches.looks = {self.batches.looks}: should not pass the horizon, {self.horizon}"
             )
-        if self.opening == "none" and self.batches and self.batches.burn_in:
+        burn_in = self.batches and self.batches.burn_in
+        if self.opening == "none" and burn_in and self.policy.needs_opening:
             raise InputError("Batches.burn_in is an opening, so it cannot go with opening = 'none'")
         hides = self.randomizer and self.randomizer.hook("perturb_outcome")
         if hides and self.stop and self.stop.reads_outcomes:
@@ -125,9 +126,16 @@ class Design(Spec):
         policy = self.policy.resolve(known)
         known = known._replace(policy=policy)
         others = {n: part.resolve(known) for n, part in self.parts.items() if n != "policy"}
-        resolved = self.replace(policy=policy, **others).frozen()
+        left_out = self.opening == "shuffled" and not policy.needs_opening
+        opening = "none" if left_out else self.opening
+        resolved = self.replace(policy=policy, opening=opening, **others).frozen()
         for part in resolved.parts.values():
             part.check_design(resolved)
+            if part.law and not part.law.density and "best" in part.mentions():
+                raise InputError(
+                    f"{part!r} needs each arm's probability of being best, which its posterior "
+                    "does not give: use one with a known sd"
+                )
         if resolved.uses_probabilities and (reason := resolved.why_no_probabilities()):
             raise InputError(
                 "batches, allocation, dropping arms and parts that give or take probabilities "

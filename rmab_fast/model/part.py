@@ -21,6 +21,7 @@ from rmab_fast.model.spec import PerArm, Real, per_arm, validated
 ARGUMENTS = {
     "terms": "arm",
     "score": "arm t",
+    "final_score": "arm t",
     "probabilities": "arms t out",
     "update": "arms arm reward probability",
     "chance": "arms t",

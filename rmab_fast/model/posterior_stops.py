@@ -16,6 +16,7 @@ from rmab_fast.model.laws.difference import Differences, differences, run_ahead,
 from rmab_fast.model.part import Context, State
 from rmab_fast.model.policies import Thompson
 from rmab_fast.model.policies.conjugate import CONJUGATES
+from rmab_fast.model.policies.thompson import Bayesian
 from rmab_fast.model.spec import NonNegative, Real
 from rmab_fast.model.stopping import (
     ArmAtLook,
@@ -121,8 +122,13 @@ class _Bayesian(Stop, abstract=True):
         }
 
     def resolve(self, known: Known) -> Self:
-        own = known.policy if type(known.policy) is Thompson else Thompson()
+        own = known.policy.posterior if isinstance(known.policy, Bayesian) else Thompson()
         posterior = (vars(self)["posterior"] or own).resolve(known)
+        if not posterior.is_standard:
+            raise InputError(
+                f"{type(self).__name__} needs a posterior with a known sd and no discount, not "
+                f"{posterior!r}: give one as its `posterior`"
+            )
         for name in self.settings():
             margin = getattr(self, name)
             if name.endswith("margin") and posterior.family == "bernoulli" and abs(margin) >= 1:

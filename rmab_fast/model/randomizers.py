@@ -59,7 +59,8 @@ class Randomizer(Part, abstract=True):
             )
         if self.hook("perturb_score") and policy.hook("probabilities"):
             raise InputError(f"{policy!r} gives probabilities, so it has no scores for {name}")
-        if self.hook("perturb_total") and not policy.mentions() & {"mean", "total"}:
+        deciding = policy.mentions("terms", "score", "probabilities")
+        if self.hook("perturb_total") and not deciding & {"mean", "total"}:
             raise InputError(f"{policy!r} does not read the arms' sums, which {name} acts on")
 
 

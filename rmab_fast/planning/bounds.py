@@ -87,6 +87,8 @@ def applicable_theorem(arms: Arms, design: Design) -> Theorem | None:
     design = validated("design", design, Design)
     if type(design.policy) not in (UCB1, Thompson):
         return None
+    if isinstance(design.policy, Thompson) and not design.policy.is_standard:
+        return None
     design = design.resolve(arms.known)
     if arms.drift or not _follows_algorithm_1(design, len(arms)):
         return None

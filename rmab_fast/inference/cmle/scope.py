@@ -22,7 +22,8 @@ def check_design(design: Design, sd: Vector, rounds: int) -> None:
     if not isinstance(randomizer, GumbelNoise):
         has = repr(randomizer) if randomizer else "no randomizer"
         raise InputError(f"cmle needs a design with GumbelNoise, and this has {has}")
-    if not (isinstance(policy, _LINEAR) and policy.built_in):
+    unusual = isinstance(policy, Thompson) and not policy.is_standard
+    if unusual or not (isinstance(policy, _LINEAR) and policy.built_in):
         raise InputError(
             f"cmle does not cover {policy!r}. Valid choices: Greedy, EpsilonGreedy, "
             "DecayingEpsilonGreedy, UCB1, UCB, LilUCB, Thompson, NarrowThompson"

@@ -1,12 +1,14 @@
 """The protocol that built-in and users' policies share."""
 
 import math
-from typing import Any, ClassVar, Self
+from dataclasses import field
+from typing import Any, ClassVar, Self, get_args
 
 from rmab_fast.errors import InputError
-from rmab_fast.model.arms import Known
+from rmab_fast.model.arms import Family, Known
 from rmab_fast.model.coin import NO_COIN, Rate
 from rmab_fast.model.part import Context, Part, resolve_sd
+from rmab_fast.model.spec import Real
 
 
 class Policy(Part, abstract=True):
@@ -18,10 +20,11 @@ class Policy(Part, abstract=True):
       With no other hook, the score is drawn from the policy's `law`, or else is the first term.
 
     With a `state`, `update(self, arms, arm, reward)` runs on each outcome. It may also take the
-    `probability` that the arm had.
+    `probability` that the arm had. `final_score(self, arm, t)` ranks the arms for the final choice,
+    if the design has no rule for that.
     """
 
-    hooks = ("terms", "score", "probabilities", "update")
+    hooks = ("terms", "score", "probabilities", "update", "final_score")
     promises: ClassVar[dict[str, Any]] = {
         "bonus": False,
         "steadies": False,
@@ -51,6 +54,16 @@ class Policy(Part, abstract=True):
         return NO_COIN
 
     @property
+    def needs_opening(self) -> bool:
+        """If not, the default opening is left out, since it would upset the policy's own shares."""
+        return True
+
+    @property
+    def assumed_family(self) -> Family | None:
+        """The family that its settings take the rewards to have, which a log does not say."""
+        return None
+
+    @property
     def support(self) -> tuple[float, float]:
         """The rewards that the policy's model allows."""
         return -math.inf, math.inf
@@ -68,3 +81,57 @@ class Scaled(Policy, abstract=True):
 
     def resolve(self, known: Known) -> Self:
         return self.replace(sd=resolve_sd(self, vars(self)["sd"], known))
+
+
+class Bounded(Policy, abstract=True):
+    """A policy for rewards within `bounds`, which by default are the arms' own."""
+
+    bounds: tuple[Real, Real] | None = field(default=None, kw_only=True)
+
+    def _check(self) -> None:
+        super()._check()
+        if self.bounds and self.bounds[0] >= self.bounds[1]:
+            raise InputError(f"{type(self).__name__}.bounds = {self.bounds}: should be (low, high)")
+
+    def resolve(self, known: Known) -> Self:
+        if self.bounds is None and not 0 < known.support[1] - known.support[0] < math.inf:
+            raise InputError(
+                f"{type(self).__name__} needs bounds=(low, high), since the rewards have none"
+            )
+        return self.replace(bounds=self.bounds or known.support)
+
+    def constants(self, context: Context) -> dict[str, Any]:
+        low, high = sorted(context.design.sign * bound for bound in self.bounds or ())
+        return {"low": low, "span": high - low}
+
+
+class Binary(Policy, abstract=True):
+    """A policy for successes and failures."""
+
+    assumed_family = "bernoulli"
+    support = 0.0, 1.0
+
+    def resolve(self, known: Known) -> Self:
+        check_support(type(self).__name__, self.support, known)
+        return self
+
+
+def support_of(family: Family | None) -> tuple[float, float]:
+    return -math.inf if family == "gaussian" else 0.0, 1.0 if family == "bernoulli" else math.inf
+
+
+def check_support(name: str, support: tuple[float, float], known: Known) -> None:
+    if known.support[0] < support[0] or known.support[1] > support[1]:
+        raise InputError(
+            f"{name}: needs rewards from {support[0]:g} to {support[1]:g}, and these "
+            f"run from {known.support[0]:g} to {known.support[1]:g}"
+        )
+
+
+def family_of(policy: Policy, given: Family | None, known: Known) -> Family:
+    """A `family` setting if given, or else the arms' own."""
+    name, family = f"{type(policy).__name__}.family", given or known.family
+    if family is None:
+        raise InputError(f"{name} is needed here. Valid choices: {', '.join(get_args(Family))}")
+    check_support(f"{name} = {family!r}", support_of(family), known)
+    return family

@@ -32,11 +32,11 @@ class MeanPolicy(Policy, abstract=True):
 
 
 class Greedy(MeanPolicy):
-    """Always the highest sample mean."""
+    """Always pulls the arm with the highest sample mean."""
 
 
 class EpsilonGreedy(MeanPolicy):
-    """With probability `epsilon` any of the K arms, and otherwise the highest sample mean."""
+    """Pulls any of the K arms with probability `epsilon`, and otherwise the highest sample mean."""
 
     epsilon: Probability = 0.1
 
@@ -46,7 +46,7 @@ class EpsilonGreedy(MeanPolicy):
 
 
 class DecayingEpsilonGreedy(MeanPolicy):
-    """ε-greedy with ε = min(1, c/(t-1))."""
+    """Pulls any arm with a probability that falls as c/(t-1), and otherwise the highest mean."""
 
     c: NonNegative = 1.0
 

@@ -1,7 +1,8 @@
 """Thompson sampling: pull the highest draw from the arms' conjugate posteriors."""
 
 import math
-from typing import Annotated, Any, Self
+from dataclasses import KW_ONLY
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field
@@ -9,99 +10,162 @@ from pydantic import Field
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Family, Known
 from rmab_fast.model.laws import NORMAL, ScoreLaw, Terms
-from rmab_fast.model.part import Context, resolve_sd
-from rmab_fast.model.policies.base import Policy, Scaled
-from rmab_fast.model.policies.conjugate import CONJUGATES
-from rmab_fast.model.spec import PerArm, Positive, Real
+from rmab_fast.model.part import Context, State, resolve_sd
+from rmab_fast.model.policies.base import Policy, Scaled, family_of, support_of
+from rmab_fast.model.policies.conjugate import CONJUGATES, UNKNOWN_SD, Conjugate
+from rmab_fast.model.spec import PerArm, Real, per_arm
 
-_Shape = Annotated[Real, Field(ge=0.01, le=1e9)]
+Shape = Annotated[Real, Field(ge=0.01, le=1e9)]
+_Shapes = Shape | tuple[Shape, ...]
+_Means = Real | tuple[Real, ...]
+_PRIOR = ("prior_mean", "prior_sd", "prior_alpha", "prior_beta")
 
 
-class Thompson(Policy):
-    """The `family` is the arms' unless given.
+class Bayesian(Policy, abstract=True):
+    """A policy with a conjugate posterior for each arm. `Thompson` describes the settings."""
 
-    gaussian: known `sd`; a flat prior, or N(`prior_mean`, `prior_sd`²).
-    bernoulli: a Beta(`prior_alpha`, `prior_beta`) prior.
-    poisson, exponential: a gamma prior on the rate, with shape `prior_alpha` and rate `prior_beta`.
-    """
-
-    prior_mean: Real | None = None
-    prior_sd: Positive | None = None
-    prior_alpha: _Shape = 1.0
-    prior_beta: _Shape = 1.0
-    sd: PerArm | None = None
+    _: KW_ONLY
+    prior_mean: _Means | None = None
+    prior_sd: PerArm | None = None
+    prior_alpha: _Shapes = 1.0
+    prior_beta: _Shapes = 1.0
+    sd: Any = None
     family: Family | None = None
-
-    steadies = True
-    streak_cost = 8.0
 
     def _check(self) -> None:
         super()._check()
+        name = type(self).__name__
         if self.prior_mean is not None and self.prior_sd is None:
-            raise InputError("Thompson.prior_mean needs a prior_sd, or the prior is flat")
+            raise InputError(f"{name}.prior_mean needs a prior_sd, or the prior is flat")
         if self.family == "gaussian" and (self.prior_alpha, self.prior_beta) != (1, 1):
             raise InputError(
-                "Thompson.prior_alpha and prior_beta do not apply to the gaussian family: "
+                f"{name}.prior_alpha and prior_beta do not apply to the gaussian family: "
                 "use prior_mean and prior_sd"
             )
-        if self.prior_sd and self.sd and np.max(self.sd) > 1e12 * self.prior_sd:
-            raise InputError(f"Thompson.prior_sd = {self.prior_sd}: should be at least sd / 1e12")
+        if self.prior_sd and self.sd and np.max(self.sd) > 1e12 * np.min(self.prior_sd):
+            raise InputError(f"{name}.prior_sd = {self.prior_sd}: should be at least sd / 1e12")
         if self.family not in ("gaussian", None) and (self.prior_sd or self.sd):
             raise InputError(
-                f"Thompson.prior_mean, prior_sd and sd do not apply to the {self.family} family: "
+                f"{name}.prior_mean, prior_sd and sd do not apply to the {self.family} family: "
                 "use prior_alpha and prior_beta, or family='gaussian'"
             )
 
     def resolve(self, known: Known) -> Self:
-        family = self.family or known.family
-        if family is None:
-            raise InputError(
-                f"Thompson.family is needed here. Valid choices: {', '.join(CONJUGATES)}"
-            )
-        sd = resolve_sd(self, self.sd, known) if family == "gaussian" else self.sd
-        resolved = self.replace(family=family, sd=sd)
-        low, high = resolved.support
-        if known.support[0] < low or known.support[1] > high:
-            raise InputError(
-                f"Thompson.family = {family!r}: needs rewards from {low:g} to {high:g}, and these "
-                f"run from {known.support[0]:g} to {known.support[1]:g}"
-            )
-        return resolved
+        for name in _PRIOR:
+            per_arm(f"{type(self).__name__}.{name}", getattr(self, name), known.arms)
+        family, sd = family_of(self, self.family, known), self.sd
+        if family == "gaussian" and sd != "unknown":
+            sd = resolve_sd(self, sd, known)
+        return self.replace(family=family, sd=sd)
+
+    @property
+    def assumed_family(self) -> Family | None:
+        return self.family or ("gaussian" if self.sd or self.prior_sd else None)
+
+    @property
+    def posterior(self) -> "Thompson":
+        """The same priors, updated by every outcome alike, as a stopping rule needs them."""
+        return Thompson(**{name: getattr(self, name) for name in Bayesian.settings()})
+
+    @property
+    def _conjugate(self) -> Conjugate:
+        return UNKNOWN_SD if self.sd == "unknown" else CONJUGATES[self.family or "gaussian"]
 
     @property
     def terms(self) -> Any:
-        return CONJUGATES[self.family or "gaussian"].terms
+        return self._conjugate.terms
 
     @property
     def law(self) -> ScoreLaw:
-        law = CONJUGATES[self.family or "gaussian"].law
         # Skipping compares Beta draws themselves, and under a smaller shape many round to 1.
-        return law if min(self.prior_alpha, self.prior_beta) >= 0.5 else law._replace(tails=None)
+        law, least = self._conjugate.law, np.append(self.prior_alpha, self.prior_beta).min()
+        return law if least >= 0.5 else law._replace(tails=None)
 
     def arm_constants(self, context: Context) -> dict[str, Any]:
         if self.family == "gaussian":
-            return {"sd": self.sd}
+            return {} if self.sd == "unknown" else {"sd": self.sd}
         return {"prior_alpha": self.prior_alpha, "prior_beta": self.prior_beta}
 
     @property
     def support(self) -> tuple[float, float]:
-        low = -math.inf if self.family == "gaussian" else 0.0
-        return low, 1.0 if self.family == "bernoulli" else math.inf
+        return support_of(self.family)
 
     def prior(self) -> tuple[Any, Any]:
-        alpha, beta = self.prior_alpha, self.prior_beta
+        alpha, beta = np.asarray(self.prior_alpha), np.asarray(self.prior_beta)
         if self.family == "bernoulli":
             return alpha + beta, alpha
         if self.family == "poisson":
             return beta, alpha
         if self.family == "exponential":
             return alpha, beta
-        count = (np.asarray(self.sd) / (self.prior_sd or math.inf)) ** 2
-        return count, count * (self.prior_mean or 0.0)
+        count = np.divide(self.sd if self.prior_sd else 0.0, self.prior_sd or math.inf) ** 2
+        return count, count * np.asarray(self.prior_mean or 0.0)
+
+
+def _forget(self: Any, arms: Any, arm: int, reward: float) -> None:
+    for k in range(len(arms.recent_count)):
+        arms.recent_count[k] = self.discount * arms.recent_count[k] + (k == arm)
+        arms.recent_sum[k] = self.discount * arms.recent_sum[k] + (k == arm) * reward
+
+
+class Thompson(Bayesian):
+    """Pulls the arm with the highest draw from its posterior, so each arm is pulled with the
+    probability that it is the best (Thompson 1933).
+
+    The `family` is the arms' unless given. Each prior setting is one number, or one for each arm.
+
+    gaussian: a flat prior, or N(`prior_mean`, `prior_sd`²). The `sd` is given, or "unknown".
+    bernoulli: a Beta(`prior_alpha`, `prior_beta`) prior.
+    poisson, exponential: a gamma prior on the rate, with shape `prior_alpha` and rate `prior_beta`.
+
+    With a `discount` under 1, each new outcome multiplies the weight of all earlier ones by it.
+    """
+
+    prior_mean: _Means | None = None
+    prior_sd: PerArm | None = None
+    prior_alpha: _Shapes = 1.0
+    prior_beta: _Shapes = 1.0
+    sd: PerArm | Literal["unknown"] | None = None
+    family: Family | None = None
+    discount: Annotated[Real, Field(gt=0, le=1)] = 1.0
+
+    steadies = True
+    streak_cost = 8.0
+
+    def _check(self) -> None:
+        if self.sd == "unknown" and (self.prior_sd or self.discount < 1):
+            raise InputError("Thompson.sd = 'unknown' takes a flat prior, and no discount")
+        super()._check()
+
+    @property
+    def is_standard(self) -> bool:
+        """Whether the posterior depends on nothing but an arm's count and sum."""
+        return self.sd != "unknown" and self.discount == 1
+
+    @property
+    def terms(self) -> Any:
+        return self._conjugate.discounted if self.discount < 1 else self._conjugate.terms
+
+    @property
+    def state(self) -> State:
+        return State(recent_count=0, recent_sum=0) if self.discount < 1 else State()
+
+    @property
+    def update(self) -> Any:
+        return _forget if self.discount < 1 else None
+
+    def arm_constants(self, context: Context) -> dict[str, Any]:
+        count, total = self.prior()
+        prior = {"prior_count": count, "prior_sum": context.design.sign * total}
+        return super().arm_constants(context) | (prior if self.discount < 1 else {})
 
 
 class NarrowThompson(Scaled):
-    """m + Z·σ/(n+1), the rMAB paper's Gaussian "TS". It is narrower than the posterior."""
+    """Pulls the highest of noisy sample means, m + Z·σ/(n+1).
+
+    It is the rMAB paper's Gaussian "TS". The noise is narrower than the posterior, so it explores
+    less than Thompson sampling.
+    """
 
     sd: PerArm | None = None
 
