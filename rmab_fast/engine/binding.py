@@ -114,7 +114,9 @@ class Shape(NamedTuple):
 
 def bind(role: str, part: Part, context: Context, settings: dict[str, Any]) -> "Binding":
     hooks = {name: hook for name in part.hooks if (hook := part.hook(name))}
-    members = {name: getattr(part, name, None) for name in sorted(part.mentions() - set(settings))}
+    # A method that is allowed on `self` would hide the attribute of that name on `arms`.
+    callable_names = sorted(part.mentions() - {*settings, *ARM, *ARMS})
+    members = {name: getattr(part, name, None) for name in callable_names}
     methods = {
         n: m.__func__ for n, m in members.items() if isinstance(m, MethodType) and n not in hooks
     }
