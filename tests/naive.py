@@ -102,7 +102,7 @@ def states(result):
 def table(arms, seed, replications, length):
     """The reward table, replications × K × `length`, read by pulling the arms in turn."""
     design = rf.Design(rf.RoundRobin(), horizon=len(arms) * length, opening="turns")
-    result = rf.simulate(arms, design, replications=replications, seed=seed, traces=True)
+    result = rf.Result.play(arms, design, replications, seed, traces=True, skip=False)
     return result.reward_trace.reshape(replications, length, len(arms)).transpose(0, 2, 1)
 
 

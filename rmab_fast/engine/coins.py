@@ -4,11 +4,13 @@ Each lane has one uniform draw a round. The randomizer takes the round if it fal
 randomizer's chance, and the policy explores if it falls in the stretch just above that.
 """
 
+import math
 from typing import Any
 
 import numpy as np
+from numba import types
 
-from rmab_fast.engine.group import REAL, Group, stage
+from rmab_fast.engine.group import INTEGER, REAL, Group, signature, stage
 from rmab_fast.native.compiler import lanes
 from rmab_fast.native.intrinsics import where
 from rmab_fast.native.routine import inline, routine
@@ -23,11 +25,37 @@ def _power(base: float, exponent: float) -> float:
 
 
 @inline
-def chance_at(rate: Any, t: int) -> float:
+def chance_at(rate: Any, t: float) -> float:
     """The chance in round t, from the numbers of a `Rate`."""
     scale, decay, age = rate[0], rate[1], t - rate[2]
     divisor = 1.0 if decay == 0 else age if decay == 1 else _power(age, decay)
     return 0.0 if scale == 0 else 1.0 if scale >= divisor else scale / divisor
+
+
+@routine(signature(INTEGER, INTEGER, returns=types.UniTuple(REAL, 2)))
+def mean_chances(group: Group, first: int, last: int) -> tuple[float, float]:
+    """The chances of randomizing and of exploring, averaged over rounds `first` to `last`.
+
+    The rounds are summed a panel at a time, by the three-point Gauss rule for sums. That is exact
+    for degree five, and a panel is so short beside its age that only rounding error is left.
+    """
+    randomizing, exploring = group.randomize_rate, group.explore_rate
+    fineness, lag = 64 * (1 + randomizing[1] + exploring[1]), max(randomizing[2], exploring[2])
+    randomize, explore, t = 0.0, 0.0, first
+    while t <= last:
+        size = max(min(int((t - lag) / fineness), last - t + 1), 1)
+        for rate in randomizing, exploring:  # no panel spans the corner where a chance leaves 1
+            while size > 1 and chance_at(rate, t) == 1 > chance_at(rate, t + size - 1):
+                size //= 2
+        reach = math.sqrt(max(3.0 * size * size - 7, 0.0) / 20)
+        outer = size * (size * size - 1.0) / (24 * reach * reach) if size > 1 else 0.0
+        for node in range(-1, 2) if size > 1 else range(1):
+            at, weight = t + (size - 1) / 2 + node * reach, outer if node else size - 2 * outer
+            chance = chance_at(randomizing, at)
+            randomize += weight * chance
+            explore += weight * (1 - chance) * chance_at(exploring, at)
+        t += size
+    return randomize / (last - first + 1), explore / (last - first + 1)
 
 
 @stage

@@ -51,6 +51,7 @@ ARRAYS: dict[str, tuple[Any, int]] = {
     "pages": (PAGE, 1),  # the next rewards of each arm, for a lane that skips ahead
     "by_arm": ("f8", 2),  # scratch for one lane, in rows that run across the arms
     "keys": ("i8", 2),
+    "segment": ("u1", 1),  # a record; see totals/segment.py
     # Inputs; one that is not given has length 0.
     "queue": ("i8", 1),  # the next replication that no group has taken, and whether to pause
     "carried": ("i8", 1),  # the rows that belong to a replication, and move with it between lanes
@@ -88,7 +89,7 @@ ARRAYS: dict[str, tuple[Any, int]] = {
 }
 
 STAGES = "draw extras opening move_means record observe perturb_outcome check choose review skip"
-STAGES += " read_page randomizer_arm reserve temper limit deliver rule"
+STAGES += " read_page randomizer_arm reserve temper limit deliver rule inside"
 
 GROUP = np.dtype(
     [
@@ -105,7 +106,7 @@ GROUP = np.dtype(
         # Progress. Lanes below `racing` are in lock-step and the rest, up to `live`, skip ahead.
         *fields("i8", "t live racing skipping look last_look review_at last_review"),
         *fields("i8", "checkpoint skipped_checkpoint piece postponed_count idle"),
-        *fields("i8", "randomized budget finished fault exception"),
+        *fields("i8", "randomized averaged budget finished fault exception"),
         *fields("i8", "delivered ruling postponed_look"),  # along a log; see history.py
         # The job.
         *fields("i8", "start replications width first_round last_round horizon delay batch_size"),

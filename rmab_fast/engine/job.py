@@ -19,6 +19,7 @@ from rmab_fast.engine.scoring import top_arm
 from rmab_fast.engine.skipping import clocks
 from rmab_fast.engine.skipping.bounds import skipper_by_bounds
 from rmab_fast.engine.skipping.review import review, streak_cost
+from rmab_fast.engine.totals.choice import Segments, segments_of
 from rmab_fast.model.arms import Arms, Traits
 from rmab_fast.model.choosing import LargestMean
 from rmab_fast.model.design import Design
@@ -98,6 +99,7 @@ class Job(NamedTuple):
     inputs: dict[str, np.ndarray]
     by_probability: bool
     cheap_rounds: bool  # no round integrates, or runs a user's code
+    segments: Segments | None  # if it is played by totals
 
 
 def _skipping(arms: Arms, layout: Layout) -> dict[str, Routine]:
@@ -158,12 +160,14 @@ def build_job(
     latent: bool = False,
     skip: bool = True,
     on_log: bool = False,
+    cut_at_checkpoints: bool = False,
     inputs: dict[str, np.ndarray] | None = None,
 ) -> Job:
     """The job that plays until the last checkpoint.
 
-    `latent` records the coins and scores behind each pick, and `skip` allows skipping ahead.
-    `on_log` asks for probabilities wherever the design has them.
+    `latent` records the coins and scores behind each pick, and `skip` allows skipping ahead and
+    drawing totals. `on_log` asks for probabilities wherever the design has them. With
+    `cut_at_checkpoints`, the replications may depend on the checkpoints, if that is quicker.
     """
     count, inputs = len(arms), dict(inputs or {})
     layout, policy = layout_of(design, count), design.policy
@@ -245,15 +249,22 @@ def build_job(
         "checkpoints": checkpoints,
         "reported": np.array(list(layout.reported.values()), int),
     }
+    shares_noise = policy.shares_noise and layout.has("perturb_total")
     play = fused(
         bindings["policy"],
         bindings["randomizer"],
         by_probability=by_probability,
         keeps_terms=keeps_terms,
-        shares_noise=policy.shares_noise and layout.has("perturb_total"),
+        shares_noise=shares_noise,
         each_round=by_probability and not policy.reads_outcomes,
         latent=latent and not by_probability,
     )
+    segments = None
+    if skip and not (on_log or "edits" in inputs or (latent and not by_probability)):
+        segments = segments_of(arms, design, checkpoints.tolist() if cut_at_checkpoints else ())
+    if segments:
+        play = segments.kernel(bindings["policy"], bindings["randomizer"], shares_noise)
+        stages, fields = segments.stages(stages, checkpoints), fields | segments.fields()
     integrates = by_probability or bool(design.stop and design.stop.law)
     cheap = not (integrates or fields["checked"])
-    return Job(layout, play, stages, fields, traits, inputs, by_probability, cheap)
+    return Job(layout, play, stages, fields, traits, inputs, by_probability, cheap, segments)

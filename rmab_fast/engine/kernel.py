@@ -63,6 +63,9 @@ def fused(
                 group.t = t = group.t + 1
                 if t > group.opening_end and not group.rotates:
                     pick(group, t)
+                    if by_probability and group.averaged:
+                        group.t = t - 1
+                        return
                 pull(group, t)
                 while True:  # once, and along a log once more for each late outcome
                     count(group, t)

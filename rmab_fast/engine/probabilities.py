@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from rmab_fast.engine.binding import Binding
-from rmab_fast.engine.coins import chance_at, toss
+from rmab_fast.engine.coins import chance_at, mean_chances, toss
 from rmab_fast.engine.group import (
     DROPPED,
     PRESENTED,
@@ -33,7 +33,7 @@ from rmab_fast.native.compiler import lanes
 from rmab_fast.native.routine import Routine, inline, routine
 from rmab_fast.random.elementary import exp
 
-_contenders = view("contenders")
+_contenders, _queue = view("contenders"), view("queue")
 _BEST = PRESENTED + 4
 _SLACK = 1e-6  # how far a user's probabilities may be from summing to 1
 unrolled_stage = routine(STAGE, "unrolled")
@@ -222,30 +222,42 @@ def allocation_stages(part: Binding) -> dict[str, Routine]:
     return {"reserve": reserve, "temper": temper, "limit": limit}
 
 
+@inline
+def _average_rates(group: Group, t: int, last: int) -> bool:
+    steady = group.randomize_rate[1] == group.explore_rate[1] == 0
+    randomize, explore = mean_chances(group, t, t if steady else last)
+    for lane in lanes(group.racing):
+        group.randomize[lane], group.explore[lane] = randomize, explore
+    return True
+
+
 @cache
 def _averager(randomizer: Binding) -> Any:
-    """Sets each lane's chances of randomizing and exploring, averaged over rounds t to `last`."""
-    find_chances, by_lane = chancer(randomizer), "chance" in randomizer.hooks
+    """Sets each lane's chances of randomizing and exploring, averaged over rounds t to `last`.
+
+    A hook must be asked about every round. So this may be paused: it then returns False, and goes
+    on when it is next called.
+    """
+    if "chance" not in randomizer.hooks:
+        return _average_rates
+    find_chances = chancer(randomizer)
 
     @inline
-    def average(group: Group, t: int, last: int) -> None:
-        steady = not by_lane and group.randomize_rate[1] == group.explore_rate[1] == 0
-        rounds, randomize, explore = 1 if steady else last - t + 1, 0.0, 0.0
-        for lane in lanes(group.racing):
+    def average(group: Group, t: int, last: int) -> bool:
+        rounds = last - t + 1
+        for lane in lanes(0 if group.averaged else group.racing):
             group.randomize[lane] = group.explore[lane] = 0.0
-        for later in range(t, t + rounds):
+        for later in range(t + group.averaged, last + 1):
             exploring = chance_at(group.explore_rate, later)
-            if by_lane:
-                find_chances(group, later)
-                for lane in lanes(group.racing):
-                    group.randomize[lane] += group.sum[lane] / rounds
-                    group.explore[lane] += (1 - group.sum[lane]) * exploring / rounds
-            else:
-                rate = chance_at(group.randomize_rate, later)
-                randomize, explore = randomize + rate, explore + (1 - rate) * exploring
-        for lane in lanes(group.racing):
-            group.randomize[lane] += randomize / rounds
-            group.explore[lane] += explore / rounds
+            find_chances(group, later)
+            for lane in lanes(group.racing):
+                group.randomize[lane] += group.sum[lane] / rounds
+                group.explore[lane] += (1 - group.sum[lane]) * exploring / rounds
+            if later < last and _queue(group)[1]:
+                group.averaged = later + 1 - t
+                return False
+        group.averaged = 0
+        return True
 
     return average
 
@@ -267,7 +279,8 @@ def draw_arms(group: Group, t: int) -> None:
 def picker_by_probability(
     policy: Binding, randomizer: Binding, shift: Any, each_round: bool
 ) -> Any:
-    """With `each_round`, the probabilities do not wait for a look."""
+    """With `each_round`, the probabilities do not wait for a look. If `group.averaged` is
+    not 0 afterwards, it was paused and must be called again."""
     weigh_policy = _weigher(policy, "perturb_score" in randomizer.hooks)
     weigh_randomizer, average = _weigher(randomizer), _averager(randomizer)
 
@@ -275,7 +288,8 @@ def picker_by_probability(
     def pick(group: Group, t: int) -> None:
         if each_round or t == group.last_look + 1:
             count, randomizes, explores = group.racing, False, False
-            average(group, t, t if each_round else group.look)
+            if not average(group, t, t if each_round else group.look):
+                return
             for lane in lanes(count):
                 group.coin[lane] = max(1 - group.randomize[lane] - group.explore[lane], 0.0)
                 randomizes |= group.randomize[lane] > 0

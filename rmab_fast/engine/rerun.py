@@ -53,7 +53,8 @@ def rerun(
     if measured is not None:
         assert isinstance(arms, Observed)
         arms = _Paired(arms.columns)
-    job, shift = build_job(arms, design, np.array(checkpoints, np.int64)), 0.0
+    rounds = np.array(checkpoints, np.int64)
+    job, shift = build_job(arms, design, rounds, cut_at_checkpoints=True), 0.0
     if measured is not None:
         traits, table = measured.layout()
         job.fields["measured"] = len(job.inputs["table"])

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numba
 import numpy as np
@@ -82,8 +83,8 @@ def load(job: Job) -> dict[str, int]:
         raise
 
 
-def _own_arrays(job: Job, width: int) -> Arrays:
-    """What each group needs for itself."""
+def _own_arrays(job: Job, width: int, held: list[Any]) -> Arrays:
+    """What each group needs for itself. What those arrays point to is added to `held`."""
     layout, count = job.layout, job.layout.arms
     shapes: Shapes = {"keys": (2, count), "memory": (width, layout.memory)}
     shapes["pending"] = (job.fields["delay"], width, 3)
@@ -98,6 +99,8 @@ def _own_arrays(job: Job, width: int) -> Arrays:
     own["pulled_traits"][:] = job.traits[:, :1]  # right for good, for those that do not vary
     if "skip" in job.stages:
         own |= {"pages": aligned((count,), ARRAYS["pages"][0]), "by_arm": np.empty((6, count))}
+    if job.segments:
+        own["segment"] = job.segments.memory(width, held)
     return own
 
 
@@ -115,7 +118,7 @@ def run(
     for name in {"propensities", "explored", "scores"} & set(arrays):
         arrays[name].fill(0 if name == "explored" else np.nan)  # for rounds with nothing to write
     queue = np.zeros(2, np.int64)
-    scratch = []  # groups hold only addresses
+    scratch: list[Any] = []  # groups hold only addresses
 
     def make_groups(workers: int) -> np.ndarray:
         # Equal shares for the threads, in whole vectors.
@@ -131,7 +134,7 @@ def run(
         for name, array in (job.inputs | arrays | {"queue": queue}).items():
             groups[f"{name}_array"] = header(array)
         for worker in range(workers):
-            scratch.append(_own_arrays(job, width))
+            scratch.append(_own_arrays(job, width, scratch))
             for name, array in scratch[-1].items():
                 groups[f"{name}_array"][worker] = header(array)
         return groups

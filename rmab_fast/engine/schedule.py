@@ -33,7 +33,7 @@ _ROUND_COST = 20  # measured: a round's calls and loop set-up take as long as th
 
 
 @inline
-def _next_look(group: Group, t: int) -> int:
+def next_look(group: Group, t: int) -> int:
     """The first look after the look at round `t`, or else the horizon."""
     if group.batch_size:
         return min(t + group.batch_size, group.horizon)
@@ -99,7 +99,7 @@ def _end_round(group: Group, t: int) -> None:
         record_checkpoint(group, np.uint64(0), np.uint64(group.racing), group.checkpoint)
         group.checkpoint += 1
     if t == group.look:
-        group.last_look, group.look = t, _next_look(group, t)
+        group.last_look, group.look = t, next_look(group, t)
         if group.check:
             run_stage(group.check, group, t)
     if t == group.last_round:

@@ -128,3 +128,16 @@ def draw_gamma(streams: Streams, shape: float) -> float:
         if _surely_passes(d, z, root, e) or _passes(d, z, root, e):
             draw = d * (root * root * root)
             return _scaled(shape, draw, draw_exponential(streams)) if shape < 1 else draw
+
+
+@routine(types.float64(types.uint64, _INTEGER, _INTEGER, _INTEGER, types.float64))
+def addressed_gamma(key: Any, first: int, second: int, fourth: int, shape: float) -> float:
+    """One draw, for a shape of at least 1. The third word of its counter counts the tries."""
+    attempt = 0
+    while True:
+        four = philox(key, first, second, attempt, fourth)
+        z, u = np.float64(normal(four[0])), uniform(four[1])
+        d, root = _proposal(shape, z)
+        if _surely_passes(d, z, root, u) or _passes(d, z, root, -log64(1 - u)):
+            return d * (root * root * root)
+        attempt += 1

@@ -22,6 +22,8 @@ LANES = 128
 COIN, TIE, POLICY, RANDOMIZER = range(_SHARED := 4)
 # Streams with a position for each pull of each arm, and those that one lane reads for itself.
 REWARD, SECOND_REWARD, OUTCOME, RETRY, SKIPPING, IMPORTANCE, GAMMA = range(_SHARED, _SHARED + 7)
+# Streams with a position for each round that a batch's totals start in.
+COUNTS, TOTALS, SEQUENCE = range(64, 67)
 
 Streams: TypeAlias = Any
 STREAMS = np.dtype(
@@ -35,6 +37,7 @@ STREAMS = np.dtype(
         *fields("f8", "shape gamma doubtful_shape doubtful_gamma", 2 * LANES),
         *fields("f4", "proposal doubtful_proposal", 2 * LANES),
         *fields("u4", "test doubtful_test doubtful doubtful_replication", 2 * LANES),
+        *fields("f8", "trials chance successes", LANES),  # see binomial.py
         # Draws one at a time; see draws.py.
         *fields("f8", "normals exponentials uniforms", LANES),
         *fields("i8", "normals_used exponentials_used uniforms_used"),

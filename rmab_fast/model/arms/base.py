@@ -17,6 +17,7 @@ from rmab_fast.model.spec import (
     Spec,
 )
 from rmab_fast.native.routine import inline
+from rmab_fast.random.totals import CHANCE, TALLY, VALUE, TotalsLaw
 
 Family = Literal["gaussian", "bernoulli", "poisson", "exponential"]
 ARM_COUNT = Field(min_length=1, max_length=MAX_ARMS)
@@ -64,6 +65,23 @@ class Sampler(NamedTuple):
     variate: Callable[..., Any]
     place: Callable[..., float]
     two_words: bool = False
+
+
+class Totals(NamedTuple):
+    """How the totals of many rewards are drawn at once: a law, and each arm's column for it."""
+
+    law: TotalsLaw
+    columns: NDArray[np.float64]
+
+
+def tallied(values: list[NDArray], weights: list[NDArray]) -> Totals:
+    """The totals of arms whose rewards are a few values, as offsets from their origins."""
+    columns = np.zeros((len(values), 2, max(map(len, values))))
+    for column, own, weight in zip(columns, values, weights, strict=True):
+        rest = np.cumsum(weight[::-1])[::-1]
+        column[VALUE, : len(own)] = own
+        np.divide(weight, rest, out=column[CHANCE, : len(own)], where=rest > 0)
+    return Totals(TALLY, columns)
 
 
 @inline
@@ -157,6 +175,11 @@ class Arms(Spec, abstract=True):
         traits = np.zeros(len(self), TRAITS)
         traits["level"] = self.means
         return traits, np.empty(0)
+
+    def totals(self, most: int) -> Totals | None:
+        """The exact law of a batch's count, sum and sum of squares, if one needs no more than
+        `most` random numbers an arm."""
+        return None
 
 
 def tabled(columns: list[NDArray], origin: Any = 0.0) -> tuple[NDArray[Any], NDArray]:

@@ -8,7 +8,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BeforeValidator, Field
 
-from rmab_fast.model.arms.base import ARM_COUNT, Arms, Family, Sampler, Traits, no_variate, tabled
+from rmab_fast.model.arms.base import (
+    ARM_COUNT,
+    Arms,
+    Family,
+    Sampler,
+    Totals,
+    Traits,
+    no_variate,
+    tabled,
+    tallied,
+)
 from rmab_fast.model.spec import Real
 from rmab_fast.native.routine import inline
 from rmab_fast.random.variates import uniform
@@ -76,6 +86,14 @@ class Resample(_Data):
     """Rewards drawn with replacement from pilot data: `rewards[k]` holds arm k's values."""
 
     sampler = Sampler(no_variate, _any_entry)
+
+    @cached_property
+    def _tallies(self) -> list[tuple[NDArray[np.float64], NDArray[np.int64]]]:
+        return [np.unique(c - _origin(c), return_counts=True) for c in self._columns]
+
+    def totals(self, most: int) -> Totals | None:
+        values, counts = map(list, zip(*self._tallies, strict=True))
+        return tallied(values, counts) if max(map(len, values)) <= most else None
 
 
 @inline

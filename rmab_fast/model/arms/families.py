@@ -14,9 +14,11 @@ from rmab_fast.model.arms.base import (
     Arms,
     Family,
     Sampler,
+    Totals,
     Traits,
     no_variate,
     tabled,
+    tallied,
 )
 from rmab_fast.model.drift import Drift
 from rmab_fast.model.spec import (
@@ -28,6 +30,7 @@ from rmab_fast.model.spec import (
     validated,
 )
 from rmab_fast.native.routine import inline
+from rmab_fast.random.totals import NORMAL, SUCCESSES
 from rmab_fast.random.variates import exponential, normal, student_t, uniform
 
 
@@ -82,6 +85,10 @@ class Gaussian(_Drifting):
     def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
         return _centred(self.means, self.sds)
 
+    def totals(self, most: int) -> Totals | None:
+        columns = np.repeat(self.sds, 4).reshape(-1, 2, 2).astype(float)
+        return Totals(NORMAL, columns) if most >= 3 else None  # the count, a normal and a gamma
+
 
 class StudentT(_Drifting):
     """Heavy-tailed rewards: mean + `scale` × Student's t on `df` degrees of freedom."""
@@ -133,6 +140,9 @@ class Bernoulli(_Drifting):
     def support(self) -> tuple[float, float]:
         return 0.0, 1.0
 
+    def totals(self, most: int) -> Totals | None:
+        return Totals(SUCCESSES, np.tile([1.0, 0.0], (len(self), 2, 1))) if most >= 2 else None
+
 
 @inline
 def _exponential(word: Any, second_word: Any, shape: float) -> Any:
@@ -178,8 +188,21 @@ def _invert_cdf(arm: Traits, table: Any, word: Any, variate: Any, index: int) ->
     return arm.scale + place
 
 
-def _guided(cdf: NDArray[np.float64]) -> NDArray[np.float64]:
-    cdf[-1] = 1.0
+def _likely_counts(mean: float) -> range:
+    """Beyond these lies less probability than one 32-bit word holds."""
+    far = 7 * math.sqrt(mean) + 10
+    return range(max(int(mean - far), 0), int(mean + far))
+
+
+def _poisson_weights(mean: float) -> NDArray[np.float64]:
+    """In proportion to the probabilities of the likely counts."""
+    counts = _likely_counts(mean)
+    return np.cumprod(np.append(1.0, mean / np.arange(counts.start + 1, counts.stop)))
+
+
+def _guided(weights: NDArray[np.float64]) -> NDArray[np.float64]:
+    cdf = np.cumsum(weights)
+    cdf /= cdf[-1]
     return np.concatenate([np.searchsorted(cdf, np.arange(_GUIDE) / _GUIDE), cdf])
 
 
@@ -203,13 +226,13 @@ class Poisson(Arms):
         return 0.0, math.inf
 
     def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        from scipy.special import pdtr
-
-        # Beyond these counts lies less probability than one 32-bit word holds.
-        reach = [(mean, 7 * math.sqrt(mean) + 10) for mean in self.means]
-        counts = [np.arange(max(int(mean - far), 0), int(mean + far)) for mean, far in reach]
-        traits, table = tabled(
-            [_guided(pdtr(c, mean)) for c, mean in zip(counts, self.means, strict=True)]
-        )
-        traits["scale"] = [column[0] for column in counts]
+        traits, table = tabled([_guided(_poisson_weights(mean)) for mean in self.means])
+        traits["scale"] = [_likely_counts(mean).start for mean in self.means]
         return traits, table
+
+    def totals(self, most: int) -> Totals | None:
+        """A Poisson total alone would leave out the sum of squares, so each count is tallied."""
+        counts = list(map(_likely_counts, self.means))
+        if max(map(len, counts)) > most:
+            return None
+        return tallied(list(map(np.array, counts)), list(map(_poisson_weights, self.means)))

@@ -40,7 +40,8 @@ class Policy(Part, abstract=True):
     """Lets streaks be skipped for a score that is drawn from a `law`. It promises that the score's
     mean is the arm's, and that its spread depends on nothing else but n, and falls with it."""
     rotates: ClassVar[bool] = False
-    """Promises that from equal pulls it takes the arms in order, so no score need be computed."""
+    """Promises that, while pulls differ by at most one, it takes the first arm with the fewest. No
+    score need then be computed."""
     reads_outcomes: ClassVar[bool] = True
     """If not, it goes on choosing round by round inside a batch."""
     shares_noise: ClassVar[bool] = False
