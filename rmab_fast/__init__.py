@@ -28,6 +28,8 @@ _MODULES = {
     "simulation": "simulate Result",
     "inference.t_tests": "Welch PooledT PublishedT",
     "inference.summary": "Analysis",
+    "inference.own": "method metric Estimator Metric",
+    "checking": "check",
     "inference.replay": "Replay",
     "inference.concurrent": "Concurrent",
     "inference.rerandomization": "Rerandomization",

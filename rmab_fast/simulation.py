@@ -29,7 +29,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _CURVE_POINTS = 24
-_CHUNK_ENTRIES = 1 << 21
 _Checkpoints = Annotated[tuple[Round, ...], BeforeValidator(lambda v: v if np.iterable(v) else [v])]
 
 
@@ -74,15 +73,12 @@ class Result(Replications, Tabular):
         from rmab_fast.inference.summary import CURVES, tabulate
         from rmab_fast.inference.tally import tally_chunks
 
-        chunks: Iterable[Replications] = [self]
+        parts: Iterable[Replications] = [self]
         if len(self.checkpoints) == 1:
-            rounds, rows = (
-                default_checkpoints(len(self.arms), self.design.horizon),
-                range(len(self)),
-            )
-            size = max(_CHUNK_ENTRIES // (len(rounds) * len(self.arms)), 1)
-            chunks = (self.again(rows[i : i + size], checkpoints=rounds) for i in rows[::size])
-        return tabulate(tally_chunks(map(curve_measures, chunks)), CURVES)
+            rounds = default_checkpoints(len(self.arms), self.design.horizon)
+            some = self.chunks(2 * len(rounds) * len(self.arms))
+            parts = (part.again(range(len(part)), checkpoints=rounds) for part in some)
+        return tabulate(tally_chunks(map(curve_measures, parts)), CURVES)
 
     def to_arrow(self, *args: Any, **options: Any) -> "pa.Table":
         """The `summary`, with a `design` column that tells stacked results apart."""

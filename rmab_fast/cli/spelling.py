@@ -1,7 +1,8 @@
 """Settings objects spelled on a command line, as `kind:name=value,name=value`.
 
 A value with commas is a list, and JSON spells a list of lists. The first setting may go unnamed
-(`bernoulli:0.8,0.2`), and a dot reaches into a nested part (`drift=trend,drift.end=0,1`).
+(`bernoulli:0.8,0.2`), and a dot reaches into a nested part (`drift=trend,drift.end=0,1`). A
+user's own class or decorated function has the kind `file.py:name`.
 """
 
 import json
@@ -13,6 +14,7 @@ from typing import Any, get_origin
 from rmab_fast.errors import InputError, unknown
 from rmab_fast.model.annotations import options, part_type
 from rmab_fast.model.spec import Spec, canonical, validated
+from rmab_fast.model.user_files import with_code
 
 _NAME = re.compile(r"(?:^|,)\s*([A-Za-z][\w.-]*)\s*=")
 
@@ -31,7 +33,13 @@ def _value(name: str, text: str, annotation: Any) -> Any:
 
 
 def _table(base: type[Spec], kind: str, pairs: list[tuple[str, str]]) -> dict[str, Any]:
-    chosen = base.of_kind(kind.strip())
+    # A function's arguments are settings too, so it is found before they are read.
+    named = {"kind": kind.strip()} | {n: text for n, text in pairs if n == "score"}
+    if canonical(kind) == "custom" and "score" not in named and pairs and not pairs[0][0]:
+        named["score"] = pairs[0][1]
+        pairs = pairs[1:]
+    table = with_code(named, Path.cwd())
+    chosen, pairs = base.take_kind(table), [pair for pair in pairs if pair[0] not in named]
     settings = {name: annotation for name, (_, annotation) in chosen.settings().items()}
     if pairs and not settings:
         raise InputError(f"{chosen.kind} takes no settings")
@@ -45,7 +53,7 @@ def _table(base: type[Spec], kind: str, pairs: list[tuple[str, str]]) -> dict[st
         if rest in given.setdefault(name, {}):
             raise InputError(f"{chosen.kind} setting {path!r} is given twice")
         given[name][rest] = text
-    table: dict[str, Any] = {"kind": chosen.kind}
+    table["kind"] = chosen
     for name, texts in given.items():
         if part := part_type(settings[name]):
             table[name] = _table(part, texts.pop("", part.kind), list(texts.items()))
@@ -64,17 +72,15 @@ def spelled(flag: str, text: str | None, annotation: Any) -> Any:
     if base is None:
         return validated(flag, _value(flag, text, annotation), annotation)
     kind, _, settings = text.partition(":")
+    if kind.endswith(".py"):  # a user's own, as file.py:name:settings
+        name, _, settings = settings.partition(":")
+        kind = f"{kind}:{name}"
     if not base.abstract and canonical(kind) != canonical(base.kind):
         kind, settings = base.kind, text  # it has only one kind, which need not be named
     unnamed, *parts = _NAME.split(settings)
     pairs = [("", unnamed)] if unnamed.strip() else []
     pairs += zip(parts[::2], parts[1::2], strict=True)
     try:
-        table = _table(base, kind, pairs)
-        if "score" in table:
-            from rmab_fast.study.reading import with_functions
-
-            table = with_functions(table, Path.cwd())
-        return base.from_dict(table)
+        return base.from_dict(_table(base, kind, pairs))
     except InputError as error:
         raise InputError(f"{flag}: {error}") from None

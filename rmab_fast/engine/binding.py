@@ -80,7 +80,7 @@ def _plain(value: Any) -> Any:
 def settings_of(part: Part, context: Context) -> dict[str, Any]:
     """What `self` holds in a part's hooks."""
     known = {"arms": context.arms, "horizon": context.horizon, "sign": float(context.design.sign)}
-    known |= part.constants(context)
+    known = {n: v for n, v in known.items() if not hasattr(part, n)} | part.constants(context)
     # A built-in part's `arm.sd` should not make its kernel depend on the type of `self.sd`.
     names = part.mentions() - (set(part.arm_constants(context)) if part.built_in else set())
     found = {n: known[n] if n in known else getattr(part, n, NotImplemented) for n in sorted(names)}

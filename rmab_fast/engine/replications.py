@@ -1,12 +1,13 @@
 """Simulated replications, as the arrays that the kernel filled."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from rmab_fast.chunks import chunks
 from rmab_fast.engine.job import build_job
 from rmab_fast.engine.run import Arrays, Progress, empty_arrays, outputs, run
 from rmab_fast.errors import InputError
@@ -14,7 +15,7 @@ from rmab_fast.model.arms import Arms, RewardTable
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
 
-_CHUNK_ENTRIES = 1 << 22
+_AT_CHECKPOINTS = ("pulls", "means", "variances", "regret")  # which are their first axis
 _STATE = "state."
 
 
@@ -149,14 +150,30 @@ class Replications:
         """Whether traces carry the coins and scores behind each pick, which cMLE needs."""
         return bool(self.design.randomizer and self.design.randomizer.hook("perturb_score"))
 
+    def part(self, rows: range) -> Self:
+        """Some of these replications, with no copying."""
+        kept = slice(rows.start, rows.stop)
+        arrays = {
+            name: array[:, kept] if name in _AT_CHECKPOINTS else array[kept]
+            for name, array in self.arrays.items()
+        }
+        return replace(
+            self, start=self.start + rows.start, arrays=arrays | {"checkpoints": self.checkpoints}
+        )
+
+    def chunks(self, numbers_each: int) -> Iterator[Self]:
+        """These replications, as many at a time as fit if each needs this many numbers."""
+        return map(self.part, chunks(range(len(self)), numbers_each))
+
+    @property
+    def trace_numbers(self) -> int:
+        """How many numbers one replication's traces may take."""
+        return self.design.horizon * len(self.arms)
+
     def traced(self) -> Iterator[Self]:
         """The same replications with traces, a bounded number at a time."""
-        width = len(self.arms) if self._latent or self.design.uses_probabilities else 1
-        size = max(_CHUNK_ENTRIES // (self.design.horizon * width), 1)
-        for first in range(0, len(self), size):
-            yield self.again(
-                range(len(self))[first : first + size], traces=True, latent=self._latent
-            )
+        for rows in chunks(range(len(self)), self.trace_numbers):
+            yield self.again(rows, traces=True, latent=self._latent)
 
     def log(self, r: int) -> Log:
         """Row `r`, round by round. It is simulated again, so no traces need have been kept."""

@@ -7,11 +7,14 @@ import numba
 import numpy as np
 from pydantic import Field
 
-from rmab_fast.engine.follow import follow
-from rmab_fast.errors import InputError
 from rmab_fast.inference.logged import Logged, row_scatter
 from rmab_fast.inference.method import Answer, Evidence, Method, Question, Target, Vector, limits
-from rmab_fast.inference.needs import hides_noise, in_any_order, support_of, traces, why_not_fixed
+from rmab_fast.inference.needs import (
+    propensities_of,
+    support_of,
+    traces,
+    why_not_fixed,
+)
 from rmab_fast.inference.t_tests import Normal
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
@@ -93,29 +96,6 @@ def _two_point_rates(horizon: int, decay: float) -> Vector:
     return np.stack([1 / (horizon - t + 1), falling], axis=1)
 
 
-def _propensities(data: Evidence, r: int) -> Vector:
-    """Rows × K, or only the pulled arm's if a log tells no more."""
-    if "propensities" in data.arrays:
-        return np.ascontiguousarray(data.arrays["propensities"][r])
-    if data.design is None:
-        if (pulled := data.log(r).propensities) is None:
-            raise InputError("aw_aipw needs propensities: give a column of them, or the design")
-        return pulled
-    reason = data.design.why_no_probabilities()
-    if reason or hides_noise(data.design):
-        reason = reason or "they depend on noise that was not recorded"
-        raise InputError(f"aw_aipw needs the allocation probabilities, but {reason}")
-    played = data.arrays["arm_trace"][r] >= 0
-    log = Log(data.arrays["arm_trace"][r, played], data.arrays["reward_trace"][r, played])
-    log = data.whole if isinstance(data, Logged) else log
-    chances = follow(data.design, log, len(data.arms)).propensities
-    assert chances is not None
-    if log.count is not None or not chances[np.arange(len(log)), log.arm].all():
-        chances = follow(in_any_order(data.design), log, len(data.arms)).propensities
-        assert chances is not None
-    return chances
-
-
 def _from_pulled(log: Log, chances: Vector) -> tuple[Vector, Vector]:
     """Each arm's estimate and its variance, from the pulled arm's propensity e alone.
 
@@ -179,7 +159,7 @@ class AwAipw(Method):
     def _fits(self, data: Evidence, question: Question) -> Vector:
         """For each row: the arms' estimates, their variances, and each contrast's covariance."""
         if isinstance(data, Logged):
-            log, chances = data.whole, _propensities(data, 0)
+            log, chances = data.whole, propensities_of(data, 0, self.kind)
             if chances.ndim == 1 or log.count is not None or np.isnan(log.reward).any():
                 return np.hstack([*_from_pulled(log, chances), [0.0] * len(question.contrasts)])[
                     None
@@ -189,7 +169,7 @@ class AwAipw(Method):
         for chunk in traces(data):
             arm, reward = chunk.arrays["arm_trace"], chunk.arrays["reward_trace"]
             for r, centre in enumerate(np.nan_to_num(chunk.means)):
-                chances, out = _propensities(chunk, r), np.empty(count + len(pairs))
+                chances, out = propensities_of(chunk, r, self.kind), np.empty(count + len(pairs))
                 _kernel()(arm[r, : len(chances)], reward[r], chances, rates, centre, pairs, out)
                 rows.append(out)
         return np.array(rows)

@@ -14,8 +14,8 @@ from rmab_fast.engine.run import Arrays
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
+from rmab_fast.model.extensible import Extensible
 from rmab_fast.model.log import Log
-from rmab_fast.model.spec import Spec
 
 Alternative = Literal["two-sided", "greater", "less"]
 Vector = NDArray[np.float64]
@@ -143,6 +143,17 @@ class Answer:
         return None if bounds is None else (bounds[0] <= value) & (value <= bounds[1])
 
 
+class Estimate(Answer):
+    """An estimate with no interval or test. It is undefined where it is NaN."""
+
+    def __init__(self, estimate: Vector, why_undefined: str) -> None:
+        self.estimate, self.defined, self.why_undefined = (
+            estimate,
+            ~np.isnan(estimate),
+            why_undefined,
+        )
+
+
 class Answers(Mapping[Target, Answer]):
     """Answers that can also be worked out for many targets at once.
 
@@ -178,7 +189,7 @@ class Answers(Mapping[Target, Answer]):
         return len(self._places)
 
 
-class Method(Spec, abstract=True):
+class Method(Extensible, abstract=True):
     """A way to analyse an experiment. Its kind, as a string, stands for its default settings."""
 
     def answer(self, data: Evidence, question: Question) -> Mapping[Target, Answer]:
@@ -204,9 +215,3 @@ class Method(Spec, abstract=True):
         for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
             import_module(f"{__package__}.{module.name}")
         return super().of_kind(kind)
-
-    @property
-    def label(self) -> str:
-        """Its name in tables: the kind, with any settings that are not the defaults."""
-        settings = repr(self).partition("(")[2]
-        return self.kind if settings == ")" else f"{self.kind}({settings}"

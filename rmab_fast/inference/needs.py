@@ -5,14 +5,16 @@ from typing import Any
 
 import numpy as np
 
+from rmab_fast.engine.follow import follow
 from rmab_fast.engine.replications import Replications
+from rmab_fast.errors import InputError
 from rmab_fast.inference.comparison import Spread
 from rmab_fast.inference.logged import Logged
-from rmab_fast.inference.method import Evidence
+from rmab_fast.inference.method import Evidence, Vector
 from rmab_fast.inference.periods import Periods, design_ends, simulated_periods
 from rmab_fast.model.design import Design
+from rmab_fast.model.log import Log
 from rmab_fast.model.policies import PermutedBlocks, RandomAllocation, RoundRobin
-from rmab_fast.model.randomizers import GumbelNoise
 from rmab_fast.model.spec import per_arm
 
 
@@ -68,7 +70,8 @@ def is_fixed(design: Design) -> bool:
     ignores_outcomes = isinstance(design.policy, RoundRobin | RandomAllocation | PermutedBlocks)
     opens = design.opening in ("turns", "random")
     disturbed = getattr(design.policy, "ratio", None) and (design.randomizer or opens)
-    return ignores_outcomes and not (design.stop or design.allocation or disturbed)
+    ours = all(part.built_in for part in design.parts.values())
+    return ignores_outcomes and ours and not (design.stop or design.allocation or disturbed)
 
 
 def in_any_order(design: Design) -> Design:
@@ -79,7 +82,30 @@ def in_any_order(design: Design) -> Design:
 def hides_noise(design: Design) -> bool:
     """Whether its allocation probabilities depend on noise that a log does not hold."""
     randomizer = design.randomizer
-    return bool(randomizer and randomizer.adds_noise and not isinstance(randomizer, GumbelNoise))
+    return bool(randomizer and randomizer.adds_noise and not randomizer.softmax)
+
+
+def propensities_of(data: Evidence, r: int, method: str) -> Vector:
+    """Rows × K, or only the pulled arm's if a log tells no more."""
+    if "propensities" in data.arrays:
+        return np.ascontiguousarray(data.arrays["propensities"][r])
+    if data.design is None:
+        if (pulled := data.log(r).propensities) is None:
+            raise InputError(f"{method} needs propensities: give a column of them, or the design")
+        return pulled
+    reason = data.design.why_no_probabilities()
+    if reason or hides_noise(data.design):
+        reason = reason or "they depend on noise that was not recorded"
+        raise InputError(f"{method} needs the allocation probabilities, but {reason}")
+    played = data.arrays["arm_trace"][r] >= 0
+    log = Log(data.arrays["arm_trace"][r, played], data.arrays["reward_trace"][r, played])
+    log = data.whole if isinstance(data, Logged) else log
+    chances = follow(data.design, log, len(data.arms)).propensities
+    assert chances is not None
+    if log.count is not None or not chances[np.arange(len(log)), log.arm].all():
+        chances = follow(in_any_order(data.design), log, len(data.arms)).propensities
+        assert chances is not None
+    return chances
 
 
 def why_not_fixed(data: Evidence) -> str | None:

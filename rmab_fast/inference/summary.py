@@ -1,6 +1,5 @@
 """The analysis that a user asks for, and the Arrow tables that answer it."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any
 
@@ -13,6 +12,7 @@ from rmab_fast.errors import InputError
 from rmab_fast.inference.method import Alternative, Method, Question, Target
 from rmab_fast.inference.metrics import design_measures, method_measures
 from rmab_fast.inference.multiplicity import Contrasts, Correction
+from rmab_fast.inference.own import Metric
 from rmab_fast.inference.t_tests import Welch
 from rmab_fast.inference.tally import Key, Measure, Tally, tally_chunks
 from rmab_fast.model.arms import Arms
@@ -24,19 +24,17 @@ _NAME = [("method", pa.string()), ("metric", pa.string()), ("arm", pa.int32())]
 SUMMARY = pa.schema([*_NAME, ("versus", pa.int32()), *_ESTIMATE])
 CURVES = pa.schema([("round", pa.int64()), *_NAME[1:], *_ESTIMATE])
 
-_CHUNK_NUMBERS = 1 << 22
-_KEPT = ("pulls", "means", "variances", "regret")  # at each checkpoint, which is their first axis
-
 
 def _listed(value: Any) -> Any:
-    return (value,) if isinstance(value, str | Method) else value
+    return (value,) if isinstance(value, str | Method | Metric) else value
 
 
 class Analysis(Spec):
     """Which `methods` to judge on which `contrasts`: pairs of arms, by index or name.
 
     The default contrasts are each arm minus the control. Tests take the `alternative`; intervals
-    are two-sided. `correction` treats the contrasts' tests as one family.
+    are two-sided. `correction` treats the contrasts' tests as one family. `metrics` are a user's
+    own, to be measured beside the usual ones.
     """
 
     methods: Annotated[tuple[Method, ...], BeforeValidator(_listed)] = (Welch(),)
@@ -44,6 +42,15 @@ class Analysis(Spec):
     alternative: Alternative = "two-sided"
     contrasts: Contrasts | None = None
     correction: Correction = "none"
+    metrics: Annotated[tuple[Metric, ...], BeforeValidator(_listed)] = ()
+
+    def _check(self) -> None:
+        for name in "methods", "metrics":
+            # Users' code is held as it is now, so that a later edit cannot pass for this one.
+            vars(self)[name] = parts = tuple(part.frozen() for part in getattr(self, name))
+            labels = [part.label for part in dict.fromkeys(parts)]
+            if twice := [label for label in labels if labels.count(label) > 1]:
+                raise InputError(f"two different {name} are named {twice[0]}: rename one")
 
     def question(self, arms: Arms) -> Question:
         """What each method is asked about these arms."""
@@ -62,24 +69,19 @@ class Analysis(Spec):
         yield from design_measures(data)
         for method in dict.fromkeys(self.methods):
             yield from method_measures(data, method, question, self.correction)
+        for metric in dict.fromkeys(self.metrics):
+            yield from metric.measures(data)
 
     def numbers(self, arms: int) -> int:
         """Roughly how many numbers one replication's measures hold in memory."""
-        return 8 * arms + 4 * len(self.methods) * (arms + len(self.contrasts or range(arms)))
+        return (8 + 2 * len(self.metrics)) * arms + 4 * len(self.methods) * (
+            arms + len(self.contrasts or range(arms))
+        )
 
     def summary(self, data: Replications) -> pa.Table:
         """The table of metrics. It takes bounded memory, however many replications there are."""
-        size = max(_CHUNK_NUMBERS // self.numbers(len(data.arms)), 1)
-        parts = (_part(data, slice(first, first + size)) for first in range(0, len(data), size))
+        parts = data.chunks(self.numbers(len(data.arms)))
         return tabulate(tally_chunks(map(self.measures, parts)), SUMMARY)
-
-
-def _part(data: Replications, rows: slice) -> Replications:
-    arrays = {
-        name: array if name == "checkpoints" else array[:, rows] if name in _KEPT else array[rows]
-        for name, array in data.arrays.items()
-    }
-    return dataclasses.replace(data, start=data.start + rows.start, arrays=arrays)
 
 
 def tabulate(tallies: Iterable[Tally], schema: pa.Schema) -> pa.Table:

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 from rmab_fast.errors import InputError
 from rmab_fast.model.snapshot import Snapshot
-from rmab_fast.model.spec import Spec
+from rmab_fast.model.spec import Real, Spec
 
 _MADE_BY_PYTHON = ("__dict__", "__weakref__", "__doc__", "__annotations__", "__match_args__")
 _MADE_BY_SPEC = (
@@ -58,6 +58,12 @@ class Extensible(Spec, abstract=True):
         copy._functions = tuple(f for f in snapshot.copies.values() if hasattr(f, "__code__"))
         return _instance(copy, self._values())
 
+    @property
+    def label(self) -> str:
+        """Its name in tables: the kind, with any settings that are not the defaults."""
+        settings = repr(self).partition("(")[2]
+        return self.kind if settings == ")" else f"{self.kind}({settings}"
+
     def _values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.settings()}
 
@@ -91,6 +97,13 @@ class Extensible(Spec, abstract=True):
         return _unpickle, (_pickled_class(kind), self._values())
 
 
+def class_for(function: Any, base: type, hooks: dict[str, Any], settings: dict[str, Any]) -> Any:
+    """A subclass of `base` that is named after a user's function, with these settings' defaults."""
+    kinds = {name: Real if type(value) is float else Any for name, value in settings.items()}
+    members = {"__module__": "user_code", "__annotations__": kinds, "__doc__": function.__doc__}
+    return type(function.__name__.strip("<>"), (base,), members | hooks | settings)
+
+
 def _instance(kind: Any, values: dict[str, Any]) -> Any:
     """One class serves each fingerprint, so that it is compiled once. An edit that only moves
     lines keeps the fingerprint, but gets a new class, whose errors name the right lines."""
@@ -121,7 +134,7 @@ def _stand_in(base: Any, kind: str, fingerprint: str, *settings: str) -> type:
         "__annotations__": dict.fromkeys(settings, Any),
     }
     members |= {"fingerprint": fingerprint, "resolve": refuse, "answer": refuse, "measure": refuse}
-    return type(kind, (base,), members, abstract=True)
+    return type(kind, (base,), members)
 
 
 @cache

@@ -146,24 +146,17 @@ class Spec:
 
     @classmethod
     def kinds(cls) -> dict[str, type[Self]]:
-        """This class and its subclasses that can be made, by kind."""
-        found = {} if cls.abstract else {cls.kind: cls}
+        """The built-in classes under this one that can be made, by kind."""
+        found = {cls.kind: cls} if cls.built_in and not cls.abstract else {}
         for subclass in cls.__subclasses__():
-            for kind, made in subclass.kinds().items():
-                if kind not in found or not found[kind].built_in:  # a user's never hides ours
-                    found[kind] = made
+            found |= subclass.kinds()
         return found
 
     @classmethod
     def of_kind(cls, kind: Any) -> type[Self]:
-        """The subclass that `kind` names, in any letter case and with any separator.
-
-        It may also be a user's class, or the name of one as "module:Class".
-        """
-        found = imported("kind", kind) if isinstance(kind, str) and ":" in kind else kind
-        found = type(found) if isinstance(found, cls) else found  # what a decorator made
-        if isinstance(found, type) and issubclass(found, cls):
-            return found
+        """The subclass that `kind` names, in any letter case and with any separator."""
+        if isinstance(kind, type) and issubclass(kind, cls):
+            return kind
         for name, subclass in cls.kinds().items():
             if canonical(name) == canonical(kind):
                 return subclass
@@ -171,9 +164,19 @@ class Spec:
 
     @classmethod
     def take_kind(cls, table: dict[str, Any]) -> type[Self]:
-        """The class that a table names. The entries that name it are removed from the table."""
+        """The class that a table names. The entries that name it are removed from the table.
+
+        The kind may also be a user's class or object, or the name of one as "module:name".
+        """
         if "kind" in table:
-            return cls.of_kind(table.pop("kind")).take_kind(table)
+            kind = table.pop("kind")
+            kind = imported("kind", kind) if isinstance(kind, str) and ":" in kind else kind
+            if isinstance(kind, cls):  # an object, such as a decorator makes, gives the defaults
+                for name, (default, _) in kind.settings().items():
+                    if getattr(kind, name) != default:
+                        table.setdefault(name, getattr(kind, name))
+                kind = type(kind)
+            return cls.of_kind(kind).take_kind(table)
         if cls.abstract:
             raise InputError(f"{cls.kind} needs a kind. Valid choices: {', '.join(cls.kinds())}")
         return cls

@@ -15,7 +15,7 @@ from rmab_fast.model.design import Design
 from rmab_fast.random import STREAM_VERSION
 from rmab_fast.study.precision import Precision
 
-LISTS = ("methods", "contrasts")
+LISTS = ("methods", "contrasts", "metrics")
 """The settings of an `Analysis` that add rows to a cell's summary. The others tell cells apart."""
 
 Record = dict[str, Any]

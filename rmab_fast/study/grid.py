@@ -9,6 +9,7 @@ from typing import Any, Self
 from rmab_fast.errors import InputError
 from rmab_fast.inference.method import Method
 from rmab_fast.inference.metrics import METRICS_VERSION
+from rmab_fast.inference.own import Metric
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
@@ -33,7 +34,7 @@ _SINGLE = {
     "traces": bool,
     "contrasts": Analysis.settings()["contrasts"][1],
 }
-_GRID_KEYS = (*_AXES, *_SINGLE, "methods", "precision", "baseline", "match_regret")
+_GRID_KEYS = (*_AXES, *_SINGLE, "methods", "metrics", "precision", "baseline", "match_regret")
 _KEYS = (*_GRID_KEYS, "grid", "name", "plan")
 _DEFAULTS = {"seed": [0], "start": 0, "traces": False, "precision": ()}
 _REPLICATIONS = 1000
@@ -47,8 +48,7 @@ def _parsed(name: str, value: Any) -> Any:
         return expand(name, value, _AXES[name])
     if name in _SINGLE:
         return validated(name, listed(value) if name == "checkpoints" else value, _SINGLE[name])
-    if name in ("methods", "precision"):
-        kind = Method if name == "methods" else Precision
+    if kind := {"methods": Method, "metrics": Metric, "precision": Precision}.get(name):
         return tuple(dict.fromkeys(expand(name, value, kind))) if len(listed(value)) else ()
     with at(name):
         return changes_of(value) if name == "baseline" else Match.of(value)

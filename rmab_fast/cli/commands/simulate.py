@@ -32,6 +32,9 @@ def command(
     method: Annotated[
         list[str], _option("Analysis", "PART", "replay:replays=199, for example. Repeatable.")
     ] = ["welch"],  # noqa: B006
+    metric: Annotated[
+        list[str] | None, _option("Analysis", "PART", "Your own, as file.py:name. Repeatable.")
+    ] = None,
     contrast: Annotated[
         list[str] | None,
         _option("Analysis", "A,B", "Arm A minus B. Repeatable. Default: each minus the control."),
@@ -69,6 +72,7 @@ def command(
     from rmab_fast.cli.progress import progress
     from rmab_fast.cli.spelling import spelled
     from rmab_fast.inference.method import Method
+    from rmab_fast.inference.own import Metric
     from rmab_fast.inference.summary import Analysis
     from rmab_fast.model.arms import Arms
     from rmab_fast.model.design import Design
@@ -92,6 +96,7 @@ def command(
     analysis = Analysis(
         tuple(dict.fromkeys(spelled("--method", text, Method) for text in method)),
         contrasts=tuple(pairs) or None,
+        metrics=tuple(spelled("--metric", text, Metric) for text in metric or ()),
         **settings(Analysis),
     )
     with progress("simulate") as update:

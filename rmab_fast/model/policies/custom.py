@@ -1,13 +1,14 @@
 """Users' own policies, from a plain Python score function."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache
 from types import FunctionType
 from typing import Any, Self
 
 from rmab_fast.errors import InputError, unknown
 from rmab_fast.model.arms import Known
+from rmab_fast.model.extensible import class_for
 from rmab_fast.model.part import Context
 from rmab_fast.model.policies.base import Scaled
 from rmab_fast.model.spec import PerArm, Real, imported
@@ -41,22 +42,22 @@ class Custom(Scaled):
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        cls.__init__ = lambda self, *_, **__: None  # type: ignore[method-assign]
+        initialise = cls.__init__
+
+        def unless_made(self: Any, *arguments: Any, **settings: Any) -> None:
+            if not vars(self):  # `Custom(score)` has already made it
+                initialise(self, *arguments, **settings)
+
+        if not options.get("copy_of"):
+            cls.__init__ = unless_made  # type: ignore[method-assign]
 
     @classmethod
     def take_kind(cls, table: dict[str, Any]) -> Any:
-        if cls is not Custom:
-            return cls
+        if cls is not Custom or "kind" in table:
+            return super().take_kind(table)
         if "score" not in table:
             raise InputError("custom needs a value for 'score'")
         return _class_of(table.pop("score"))
-
-    @classmethod
-    def from_dict(cls, table: Mapping[str, Any]) -> Self:
-        values = {name: value for name, value in table.items() if name != "kind"}
-        made = object.__new__(cls.take_kind(values))
-        vars(made).update({name: default for name, (default, _) in made.settings().items()})
-        return made.replace(**values)
 
     def arm_constants(self, context: Context) -> dict[str, Any]:
         return {"sd": self.sd or 1.0}
@@ -92,16 +93,13 @@ def _made_for(score: Any) -> type[Custom]:
         hook, source = "score", f"lambda self, arm, t: function({passed})"
     else:
         hook, source = "terms", f"lambda self, arm: (function({passed}), 0.0)"
-    members = {
-        hook: eval(source, {"function": score, "__name__": "user_code"}),
-        "__module__": "user_code",
-        "__doc__": function.__doc__ or "A score function of the user's.",
-        "__annotations__": {
-            n: type(v) if isinstance(v, bool | str) else Real for n, v in settings.items()
-        },
-        **settings,
-    }
-    return type(function.__name__.strip("<>"), (Custom,), members, abstract=True)
+    adapter = eval(source, {"function": score, "__name__": "user_code"})
+    return class_for(function, Custom, {hook: adapter}, {n: _real(v) for n, v in settings.items()})
+
+
+def _real(default: Any) -> Any:
+    """A default of 2 should allow 2.5."""
+    return float(default) if type(default) is int else default
 
 
 def policy(score: Callable[..., float]) -> Custom:
