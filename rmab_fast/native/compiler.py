@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.core import compiler, typed_passes
+from numba.core import compiler, typed_passes, untyped_passes
 from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import register_pass
@@ -150,14 +150,31 @@ class _LoweringPass(typed_passes.NativeLowering):
     lowering_class = _Lowering
 
 
+# Passes for parts of the language that our own code does without. They take a tenth of the time.
+_FOR_USERS_ONLY = (
+    untyped_passes.WithLifting,
+    untyped_passes.InlineClosureLikes,
+    untyped_passes.RewriteSemanticConstants,
+    untyped_passes.RewriteDynamicRaises,
+    untyped_passes.MakeFunctionToJitFunction,
+    untyped_passes.InlineInlinables,
+    untyped_passes.FindLiterallyCalls,
+    untyped_passes.LiteralUnroll,
+    untyped_passes.LiteralPropagationSubPipelinePass,
+    typed_passes.NopythonRewrites,
+)
+
+
 class Compiler(compiler.CompilerBase):
     """The `pipeline_class` for Numba's decorators."""
 
     def define_pipelines(self) -> list[Any]:
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        unused = () if hasattr(self.state.func_id.func, "checked") else _FOR_USERS_ONLY
         pipeline.passes = [
             (_LoweringPass if step is typed_passes.NativeLowering else step, text)
             for step, text in pipeline.passes
+            if step not in unused
         ]
         pipeline.finalize()
         return [pipeline]

@@ -82,18 +82,20 @@ _OPTIONS = {
     # A loop over lanes vectorises only once the loops over arms inside it have been unrolled.
     "unrolled": ("unroll-threshold-aggressive", "6000", "300"),
 }
+# Loops over lanes are short, so more copies of them would only slow compiling.
+_ALWAYS = [("enable-epilogue-vectorization", "false", "true"), ("unroll-max-count", "1", "4294967295")]
 
 
 @contextmanager
 def _llvm_option(name: str | None) -> Iterator[None]:
-    option, *values = _OPTIONS[name] if name else ("", "", "")
+    options = [*_ALWAYS, _OPTIONS[name]] if name else _ALWAYS
     try:
-        if name:
-            binding.set_option("", f"-{option}={values[0]}")
+        for option, ours, _ in options:
+            binding.set_option("", f"-{option}={ours}")
         yield
     finally:
-        if name:
-            binding.set_option("", f"-{option}={values[1]}")
+        for option, _, usual in options:
+            binding.set_option("", f"-{option}={usual}")
 
 
 def _call(context: Any, builder: Any, callee: Any, signature: Any, arguments: Any) -> Any:
