@@ -129,7 +129,7 @@ def test_memory_is_flat_in_the_replications():
         ("--policy ucb:delat=0.1", "Did you mean 'delta'"),
         ("--policy ucb:0.1,delta=0.2", "given twice"),
         ("--policy ucb:delta=0,1", "delta"),
-        ("--policy greedy:1", "takes no settings"),
+        ("--policy round_robin:1", "takes no settings"),
         ("--horizon 1", "at least the number of arms"),
         ("--horizon 1,000", "--horizon"),
         ("--contrast 0,5", "unknown arm"),
@@ -190,8 +190,8 @@ def test_progress_is_shown_and_ctrl_c_ends_a_long_run(tmp_path, more):
 def test_a_score_is_found_in_the_current_folder(tmp_path, monkeypatch):
     (tmp_path / "my_scores.py").write_text("def bold(mean, n):\n    return mean + 1 / n\n")
     monkeypatch.chdir(tmp_path)
-    assert spelled("--policy", "custom:my_scores:bold,c=2", Policy).score.name == "bold"
-    assert spelled("--policy", "custom:my_scores.py:bold", Policy).score.name == "bold"
+    assert spelled("--policy", "custom:my_scores:bold,c=2", Policy).kind == "bold"
+    assert spelled("--policy", "custom:my_scores.py:bold", Policy).kind == "bold"
 
 
 @pytest.mark.parametrize("score", ["scores", ":moss", "../scores:moss"])

@@ -88,7 +88,7 @@ def test_files_as_people_save_them(read, text):
             "randomizer 2: unknown water_filling setting 'scael'. Did you mean 'scale'?",
         ),
         ("lil_ucb", "lil_ubc", "policy 1: unknown policy 'lil_ubc'. Did you mean 'lil_ucb'?"),
-        ('kind = "lil_ucb"', "", "policy 1: needs a kind"),
+        ('kind = "lil_ucb"', "", "policy 1: policy needs a kind"),
         ("0.001]", "1.5]", "policy 1: delta = 1.5: should be less than 1"),
         ("10000", "10,000", "(at line 2, column 18): 'replications = 10,000'"),
         ("10000", "2.5", "replications = 2.5"),

@@ -247,7 +247,8 @@ def test_an_edited_policy_is_a_new_cell(tmp_path):
         run = rf.sweep(study, tmp_path / "run")
     greedy, fair = (run.read("replications", cell)["pulls"].to_pylist() for cell in run.cells)
     assert ({max(pulls) for pulls in greedy}, {max(pulls) for pulls in fair}) == ({19}, {10})
-    assert run.parameters["policy_score"].to_pylist() == ["score", "score"]
+    assert run.parameters["policy"].to_pylist() == ["score", "score"]
+    assert len(set(run.parameters["policy_code"].to_pylist())) == 2
     (tmp_path / "mine.py").write_text("def score(n:\n")
     with pytest.raises(rf.InputError, match=r"mine\.py: SyntaxError"):
         rf.sweep(study, tmp_path / "run")
@@ -269,7 +270,9 @@ def test_the_stored_run_of_format_1_is_read_and_grown(tmp_path):
     grown = rf.sweep(study.replace(replications=20), tmp_path / "run")
     versions = [(cell.stream_version > 0, cell.replications) for cell in grown.cells]
     assert versions == [(False, 8), (False, 8), (True, 20), (True, 20)]
-    assert_same(grown.summary.select(old.summary.column_names)[: len(old.summary)], old.summary)
+    before = old.summary.drop_columns("design")  # a label names what differs within the folder
+    assert_same(grown.summary.select(before.column_names)[: len(before)], before)
+    assert grown.parameters["opening"].to_pylist() == ["turns"] * 2 + ["shuffled"] * 2
     assert_stored(grown, grown.cells[-1])
 
 

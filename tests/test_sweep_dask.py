@@ -76,16 +76,15 @@ def test_a_worker_of_another_version_is_refused(client, tmp_path):
 
 
 def test_a_worker_that_lacks_a_module_fails_the_sweep(client, tmp_path, monkeypatch):
-    (tmp_path / "only_here.py").write_text("WIDTH = 1.0\n")
+    (tmp_path / "only_here.py").write_text("class Shift:\n    by = 1.0\n")
     monkeypatch.syspath_prepend(tmp_path)
     only_here = importlib.import_module("only_here")
 
-    @rf.policy
-    def wide(mean, n):
-        return mean + only_here.WIDTH / n
+    shift = only_here.Shift()  # functions and modules travel by value, but objects' classes do not
+    shifted = rf.method(lambda data: data.means + shift.by)
 
     with pytest.raises(rf.InputError, match="No module named 'only_here'"):
-        rf.sweep(small(policy=wide), tmp_path / "run", client=client)
+        rf.sweep(small(methods=[shifted]), tmp_path / "run", client=client)
 
 
 def test_a_scheduler_that_is_not_there(tmp_path):

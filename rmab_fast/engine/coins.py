@@ -5,17 +5,20 @@ randomizer's chance, and the policy explores if it falls in the stretch just abo
 """
 
 import math
+from functools import cache
 from typing import Any
 
 import numpy as np
 from numba import types
 
-from rmab_fast.engine.group import INTEGER, REAL, Group, signature, stage
+from rmab_fast.engine.group import INTEGER, REAL, Group, nothing, rows_of, signature, stage, view
 from rmab_fast.native.compiler import lanes
 from rmab_fast.native.intrinsics import where
-from rmab_fast.native.routine import inline, routine
+from rmab_fast.native.routine import Routine, inline, routine
 from rmab_fast.random.streams import COIN, lane_words, padded
 from rmab_fast.random.variates import uniform
+
+_explored = view("explored")
 
 
 @routine(REAL(REAL, REAL))
@@ -66,7 +69,49 @@ def toss(group: Group, t: int) -> None:
 
 
 @inline
-def any_arm(coin: float, start: float, chance: float, arms: int, otherwise: int) -> int:
+def _any_arm(coin: float, start: float, chance: float, arms: int, otherwise: int) -> int:
     """If the coin fell within `chance` above `start`, its place there picks the arm."""
     place = (coin - start) * (arms / chance)
     return where((place >= 0) & (place < arms), np.int64(np.int32(place)), otherwise)
+
+
+@cache
+def coin_stages(find_chances: Any, redirects: bool, latent: bool) -> tuple[Routine, Routine]:
+    """What comes before and after the scores. `redirects` says that the randomizer has scores of
+    its own, and `find_chances` gives each lane its own chance, if the randomizer has that hook."""
+    by_lane, find_chances = find_chances is not None, find_chances or nothing
+
+    @routine(signature(INTEGER, returns=INTEGER))
+    def toss_coins(group: Group, t: int) -> bool:
+        """Return whether any lane needs the scores."""
+        rate, exploring = chance_at(group.randomize_rate, t), chance_at(group.explore_rate, t)
+        group.rate, group.exploring = rate, exploring
+        if by_lane or rate + exploring > 0:
+            toss(group, t)
+        find_chances(group, t)
+        scored = latent or (exploring < 1 and rate < 1)
+        if redirects and not scored:
+            for lane in lanes(group.racing):
+                scored |= group.coin[lane] < (group.sum[lane] if by_lane else rate)
+        return scored
+
+    @stage
+    def follow_coins(group: Group, t: int) -> None:
+        """Give any arm to the lanes whose coins say so."""
+        picks, arms, rate, exploring = (
+            group.streams.arm,
+            rows_of(group).shape[1],
+            group.rate,
+            group.exploring,
+        )
+        if exploring > 0 or (not redirects and (by_lane or rate > 0)):
+            for lane in lanes(group.racing):
+                chance, coin = group.sum[lane] if by_lane else rate, group.coin[lane]
+                explore = (1 - chance) * exploring
+                arm = _any_arm(coin, chance, explore, arms, picks[lane])
+                picks[lane] = arm if redirects else _any_arm(coin, 0.0, chance, arms, arm)
+                if latent:
+                    row = group.streams.replication[lane] - group.start
+                    _explored(group)[row, t - 1] = 0 <= coin - chance < explore
+
+    return toss_coins, follow_coins

@@ -61,7 +61,9 @@ def explain_compile_error(parts: dict[str, Part], bindings: dict[str, Binding]) 
         for name, hook in binding.hooks.items() if binding.checked else ():
             what, wanted = f"the {role} {parts[role].kind!r}", _RETURNS[name]
             try:
-                returned = lowered(hook, _argument_types(binding, name)).signature.return_type
+                returned = lowered(
+                    hook, _argument_types(binding, name), False
+                ).signature.return_type
             except (numba.errors.NumbaError, numba.errors.UnsupportedBytecodeError) as error:
                 raise InputError(f"Numba cannot compile {what}{_reason(error)}") from None
             if _kind_of(returned) != wanted:

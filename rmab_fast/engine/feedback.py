@@ -12,6 +12,7 @@ from rmab_fast.engine.group import (
     PULLS,
     SEEN,
     Group,
+    nothing,
     pulled_traits_of,
     rows_of,
     run_stage,
@@ -20,7 +21,6 @@ from rmab_fast.engine.group import (
 )
 from rmab_fast.engine.probabilities import unrolled_stage
 from rmab_fast.engine.pulling import add_outcome, gather, scatter
-from rmab_fast.engine.scoring import nothing
 from rmab_fast.native.compiler import lanes
 from rmab_fast.native.intrinsics import where
 from rmab_fast.native.routine import Routine, inline

@@ -13,7 +13,7 @@ from numba import from_dtype, types
 from rmab_fast.model.arms import Traits
 from rmab_fast.model.laws.best import CONTENDER
 from rmab_fast.native.records import HEADER_WORDS, fields, viewer
-from rmab_fast.native.routine import caller, routine
+from rmab_fast.native.routine import caller, inline, routine
 from rmab_fast.random.streams import LANES, STREAMS
 
 Group: TypeAlias = Any
@@ -112,7 +112,7 @@ GROUP = np.dtype(
         *fields("i8", "start replications width first_round last_round horizon delay batch_size"),
         *fields("i8", "opening_end turns first_shuffle first_look arrived seen measured"),
         *fields("i8", "first_ties rotates chooses_winner checked"),
-        *fields("f8", "sign shape softmax streak_cost last_loss"),
+        *fields("f8", "rate exploring sign shape softmax streak_cost last_loss"),
         *fields("f8", "randomize_rate explore_rate", 3),
         *fields("i8", "settings first_row first_trait memory_start memory_size", len(ROLES)),
         # Addresses of the routines that the job needs beside its kernel, or 0.
@@ -134,6 +134,11 @@ INTEGER, REAL, LANE = types.int64, types.float64, types.uint64
 STAGE = signature(INTEGER)
 stage = routine(STAGE)
 run_stage = caller(STAGE)
+
+
+@inline
+def nothing(group: Group, t: int) -> None:
+    """Stands in for a stage that a design does not have."""
 
 
 def view(name: str, last: int = 0) -> Any:

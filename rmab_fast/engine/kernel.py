@@ -12,12 +12,12 @@ import numpy as np
 
 from rmab_fast.engine.binding import Binding
 from rmab_fast.engine.feedback import updater
-from rmab_fast.engine.group import GROUP_TYPE, Group, signature
+from rmab_fast.engine.group import GROUP_TYPE, Group, nothing, signature
 from rmab_fast.engine.history import run_deliver
 from rmab_fast.engine.probabilities import picker_by_probability
 from rmab_fast.engine.pulling import count_outcomes, counter_with_terms, pull
 from rmab_fast.engine.schedule import next_stretch, queue_of
-from rmab_fast.engine.scoring import nothing, picker_by_score, renewer, shifter
+from rmab_fast.engine.scoring import picker_by_score, renewer, shifter
 from rmab_fast.native.exceptions import attempt
 from rmab_fast.native.routine import Routine, inline, jit, routine
 

@@ -21,12 +21,13 @@ from rmab_fast.engine.group import (
     STAGE,
     WEIGHT,
     Group,
+    nothing,
     rows_of,
     run_stage,
     stage,
     view,
 )
-from rmab_fast.engine.scoring import chancer, nothing, refuse_nan, renewer, scorer
+from rmab_fast.engine.scoring import chancer, refuse_nan, renewer, scorer
 from rmab_fast.engine.ties import begin_race, enter, share_of_win
 from rmab_fast.model.laws.best import WIDTH, chance_of_best, small_chances
 from rmab_fast.native.compiler import lanes

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from rmab_fast.engine.binding import Binding
-from rmab_fast.engine.coins import any_arm, chance_at, toss
+from rmab_fast.engine.coins import coin_stages
 from rmab_fast.engine.group import (
     DROPPED,
     INTEGER,
@@ -20,6 +20,7 @@ from rmab_fast.engine.group import (
     SHIFT,
     TERMS,
     Group,
+    nothing,
     signature,
     stage,
     view,
@@ -30,15 +31,10 @@ from rmab_fast.native.intrinsics import where
 from rmab_fast.native.routine import Routine, caller, inline, routine
 from rmab_fast.random.streams import LANE_NOISES, POLICY, RANDOMIZER
 
-_scores, _explored, _keys = view("scores"), view("explored"), view("keys")
+_scores, _keys = view("scores"), view("keys")
 _lane_normals = LANE_NOISES["normal"]
 _ONE_LANE = signature(LANE, INTEGER, REAL, returns=INTEGER)
 run_top_arm = caller(_ONE_LANE)
-
-
-@inline
-def nothing(group: Group, t: int) -> None:
-    """Stands in for a step that a design does not have."""
 
 
 @inline
@@ -186,6 +182,7 @@ def picker_by_score(policy: Binding, randomizer: Binding, refresh: Any, latent: 
     record = _record_scores if latent else _unperturbed
     rival_arm, rival_score = randomizer.arm_at, randomizer.score
     find_chances, by_lane = chancer(randomizer), "chance" in randomizer.hooks
+    toss_coins, follow_coins = coin_stages(find_chances if by_lane else None, redirects, latent)
     checked, staged = policy.checked or randomizer.checked, perturbs or latent
 
     @inline
@@ -214,27 +211,10 @@ def picker_by_score(policy: Binding, randomizer: Binding, refresh: Any, latent: 
 
     @inline
     def pick(group: Group, t: int) -> None:
-        count, picks, arms = group.racing, group.streams.arm, open_policy(group).rows.shape[1]
-        rate, exploring = chance_at(group.randomize_rate, t), chance_at(group.explore_rate, t)
-        if by_lane or rate + exploring > 0:
-            toss(group, t)
-        find_chances(group, t)
-        scored = latent or (exploring < 1 and rate < 1)
-        if redirects and not scored:
-            for lane in lanes(count):
-                scored |= group.coin[lane] < (group.sum[lane] if by_lane else rate)
-        if scored:
+        if toss_coins(group, t):
             refresh(group, t)
-            race(group, t, rate)
-        if exploring > 0 or (not redirects and (by_lane or rate > 0)):
-            for lane in lanes(count):
-                chance, coin = group.sum[lane] if by_lane else rate, group.coin[lane]
-                explore = (1 - chance) * exploring
-                arm = any_arm(coin, chance, explore, arms, picks[lane])
-                picks[lane] = arm if redirects else any_arm(coin, 0.0, chance, arms, arm)
-                if latent:
-                    row = group.streams.replication[lane] - group.start
-                    _explored(group)[row, t - 1] = 0 <= coin - chance < explore
+            race(group, t, group.rate)
+        follow_coins(group, t)
 
     return pick
 

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any, ClassVar, Self
 
 from rmab_fast.errors import InputError
-from rmab_fast.model.snapshot import Snapshot
+from rmab_fast.model.snapshot import Snapshot, in_file
 from rmab_fast.model.spec import Real, Spec
 
 _MADE_BY_PYTHON = ("__dict__", "__weakref__", "__doc__", "__annotations__", "__match_args__")
@@ -148,7 +148,10 @@ def _pickled_class(kind: type) -> bytes:
 def _unpickled_class(pickled: bytes) -> type:
     import cloudpickle
 
-    return cloudpickle.loads(pickled)
+    kind = cloudpickle.loads(pickled)
+    for function in kind._functions:  # cloudpickle forgets the file, which errors should name
+        function.__code__ = in_file(function.__code__, function.file)
+    return kind
 
 
 def _unpickle(pickled: bytes, values: dict[str, Any]) -> Any:

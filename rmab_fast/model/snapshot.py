@@ -32,6 +32,12 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
             yield from code_objects(constant)
 
 
+def in_file(code: CodeType, file: str) -> CodeType:
+    """The same code, marked as coming from `file`."""
+    constants = tuple(in_file(c, file) if isinstance(c, CodeType) else c for c in code.co_consts)
+    return code.replace(co_filename=file, co_consts=constants)
+
+
 @cache
 def names_in(code: CodeType) -> tuple[str, ...]:
     """The globals and attributes that some code mentions, with any text that `getattr` may take."""
@@ -139,7 +145,7 @@ class Snapshot:
         scope = {"__builtins__": builtins, "__name__": "user_code"}
         cells = tuple(CellType() for _ in function.__closure__ or ())
         copy = FunctionType(code, scope, function.__name__, None, cells)
-        vars(copy)["signatures"] = signatures
+        vars(copy).update(signatures=signatures, file=code.co_filename)
         self.copies[function] = self.wrap(copy)
         copy.__defaults__ = self.copy(function.__defaults__, names)
         copy.__kwdefaults__ = self.copy(function.__kwdefaults__)

@@ -22,20 +22,25 @@ from numba.core.ir import Return
 from numba.core.ir_utils import get_definition, guard
 from numba.core.lowering import Lower
 from numba.core.registry import cpu_target
+from numba.core.targetconfig import ConfigStack
 from numba.extending import lower_builtin, type_callable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 _RAISED = ir.IntType(32)(1)  # the status that Numba returns for an exception; any higher will do
 
 
+def _counts_references() -> bool:
+    return ConfigStack().top().nrt
+
+
 def inline(function: Function) -> Function:
     """Let compiled code call `function`, which stays a plain function for Python callers."""
 
     def typer(*arguments: Any) -> Any:
-        return lowered(function, arguments).signature.return_type
+        return lowered(function, arguments, _counts_references()).signature.return_type
 
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        result = lowered(function, signature.args)
+        result = lowered(function, signature.args, context.enable_nrt)
         context.add_linking_libs([result.library])
         return context.call_internal(builder, result.fndesc, result.signature, arguments)
 
@@ -149,6 +154,10 @@ class _LoweringPass(typed_passes.NativeLowering):
     _name = "rmab_fast_lowering"
     lowering_class = _Lowering
 
+    def run_pass(self, state: Any) -> bool:
+        state.targetctx = state.targetctx.subtarget(enable_nrt=state.flags.nrt)
+        return super().run_pass(state)
+
 
 # Passes for parts of the language that our own code does without. They take a tenth of the time.
 _FOR_USERS_ONLY = (
@@ -169,6 +178,8 @@ class Compiler(compiler.CompilerBase):
     """The `pipeline_class` for Numba's decorators."""
 
     def define_pipelines(self) -> list[Any]:
+        # Without reference counts Numba would refuse to type a function that returns a view.
+        self.state.targetctx = self.state.targetctx.subtarget(enable_nrt=True)
         pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         unused = () if hasattr(self.state.func_id.func, "checked") else _FOR_USERS_ONLY
         pipeline.passes = [
@@ -213,13 +224,20 @@ class _Whole(JITCodeLibrary):
         passes.run(self._final_module, builder)
 
 
-def compile_function(function: Any, arguments: Any, returns: Any, inlined: bool = False) -> Any:
-    """Numba's result for a function that only compiled code calls."""
+def compile_function(
+    function: Any, arguments: Any, returns: Any, inlined: bool = False, counted: bool = False
+) -> Any:
+    """Numba's result for a function that only compiled code calls.
+
+    References to arrays are `counted` only in users' code and under Numba's own functions. Our
+    routines allocate nothing, and compile faster without the counts.
+    """
     kind = _Unoptimised if inlined else _Whole
     library = kind(cpu_target.target_context.codegen(), function.__name__)
     library.enable_object_caching()
     flags = compiler.Flags()
-    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.nrt = True
+    flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = True
+    flags.nrt = counted or hasattr(function, "checked")
     flags.error_model = "numpy"  # Python's would put a branch before each division
     flags.forceinline, flags.boundscheck = inlined, hasattr(function, "checked")
     contexts = cpu_target.typing_context, cpu_target.target_context
@@ -229,6 +247,6 @@ def compile_function(function: Any, arguments: Any, returns: Any, inlined: bool 
 
 
 @cache
-def lowered(function: Any, arguments: tuple[Any, ...]) -> Any:
+def lowered(function: Any, arguments: tuple[Any, ...], counted: bool) -> Any:
     """An `inline` function, compiled for these argument types."""
-    return compile_function(function, arguments, None, inlined=True)
+    return compile_function(function, arguments, None, inlined=True, counted=counted)

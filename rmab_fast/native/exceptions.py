@@ -19,7 +19,10 @@ def attempt(_: Any, function: Any, argument: Any) -> Any:
 
     Numba's `try` would lose both, and an exception that leaves a `prange` loop can vanish.
     """
-    compiled, result = lowered(function.typing_key, (argument,)), types.UniTuple(types.int64, 2)
+    compiled, result = (
+        lowered(function.typing_key, (argument,), False),
+        types.UniTuple(types.int64, 2),
+    )
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         context.add_linking_libs([compiled.library])

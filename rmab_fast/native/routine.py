@@ -83,7 +83,10 @@ _OPTIONS = {
     "unrolled": ("unroll-threshold-aggressive", "6000", "300"),
 }
 # Loops over lanes are short, so more copies of them would only slow compiling.
-_ALWAYS = [("enable-epilogue-vectorization", "false", "true"), ("unroll-max-count", "1", "4294967295")]
+_ALWAYS = [
+    ("enable-epilogue-vectorization", "false", "true"),
+    ("unroll-max-count", "1", "4294967295"),
+]
 
 
 @contextmanager
@@ -143,8 +146,10 @@ class Routine:
 
     def load(self) -> None:
         """Compile the routine or read it from the cache, and publish its symbol."""
+        if self._library is not None:
+            return
         with global_compiler_lock, _interruptible():
-            if self._library is not None:
+            if self._library is not None:  # another thread was first
                 return
             _load_callees(self.function, set())
             function = cache.renamed(self.function, self.symbol)

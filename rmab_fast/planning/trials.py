@@ -34,12 +34,18 @@ def at_horizon(design: Design, horizon: int) -> Design:
     return design.replace(horizon=horizon, batches=batches)
 
 
+def _cuts_opening(arms: Arms, design: Design) -> bool:
+    """A shuffled opening that the horizon cuts short is still balanced, unlike its first part."""
+    return design.opening == "shuffled" and design.opening_rounds(len(arms)) == design.horizon
+
+
 def reads_horizon(arms: Arms, design: Design) -> bool:
     """Whether the data up to a round depend on how many rounds will follow."""
     policy, randomizer, stop = design.policy, design.randomizer, design.stop
     rates = policy.explore_rate, randomizer.rate if randomizer else NO_COIN
     return (
         isinstance(arms.drift, Trend)
+        or _cuts_opening(arms, design)
         or isinstance(randomizer, PrivateCounter)
         or (isinstance(stop, SequentialTest) and stop.tightest is None)
         or any(not part.built_in or "horizon" in part.mentions() for part in design.parts.values())
@@ -80,7 +86,7 @@ class Trials:
 
     def play(self, arms: Arms, design: Design, rounds: tuple[int, ...] = ()) -> Replications:
         """With each arm's statistics at these `rounds`, unless they would fill too much memory."""
-        if self.nearby is None:
+        if self.nearby is None or _cuts_opening(arms, design):
             fits = len(rounds) * self.replications * len(arms) <= KEPT_ENTRIES
             return self._play(arms, design, rounds if fits else ())
         if arms not in self._kept or design.horizon not in self._horizons[arms]:

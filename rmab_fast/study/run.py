@@ -34,15 +34,6 @@ class IncompleteRunWarning(UserWarning):
     """A run was loaded before its sweep had finished."""
 
 
-def _design(record: dict[str, Any]) -> Design:
-    """Version 0.1 always opened with turns, and listed a score function under the kind custom."""
-    policy = dict(record["policy"])
-    if policy["kind"] == "custom" and "code" not in policy:
-        score = policy.pop("score")
-        policy |= {"kind": score["name"].strip("<>"), "code": score["fingerprint"]}
-    return Design.from_dict({"opening": "turns"} | record | {"policy": policy})
-
-
 class Run(Tabular):
     """A run folder's tables, as Arrow tables that are read on first use.
 
@@ -148,7 +139,7 @@ class Run(Tabular):
         """Every cell in the folder, with the count of replications that its summary has."""
         records, counts = self._manifest["cells"], self.parameters["replications"].to_pylist()
         shared = cache(lambda kind, key: kind.from_dict(self._manifest["shared"][key]))
-        designs = {name: _design(record["design"]) for name, record in records.items()}
+        designs = {name: Design.from_dict(record["design"]) for name, record in records.items()}
         cells = []
         for (name, record), count in zip(records.items(), counts, strict=True):
             cell = Cell(

@@ -35,6 +35,13 @@ _HARMLESS = {_LOCK, _PARTIAL, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+fou
 _DAMAGED = "damaged"
 
 
+def _migrate(design: dict[str, Any]) -> None:
+    """Version 0.1 always opened with turns, and listed a score function under the kind custom."""
+    design.setdefault("opening", "turns")
+    if score := design["policy"]["kind"] == "custom" and design["policy"].pop("score", None):
+        design["policy"] |= {"kind": score["name"].strip("<>"), "code": score["fingerprint"]}
+
+
 class Store:
     """A run folder. Only the holder of `writing` changes it."""
 
@@ -63,6 +70,8 @@ class Store:
                 f"{self.path} has format version {version}, and this rmab_fast reads version "
                 f"{FORMAT_VERSION}: upgrade it"
             )
+        for record in manifest["cells"].values():
+            _migrate(record["design"])
         return manifest
 
     @contextmanager
