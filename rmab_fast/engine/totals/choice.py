@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rmab_fast.engine.binding import Binding
-from rmab_fast.engine.group import SEEN
+from rmab_fast.engine.group import SEEN, nothing
 from rmab_fast.engine.probabilities import picker_by_probability
-from rmab_fast.engine.scoring import nothing, shifter
+from rmab_fast.engine.scoring import shifter
 from rmab_fast.engine.totals.inside import checkpoint_writer, trace_writer
 from rmab_fast.engine.totals.kernel import TOTAL_COST, segment_kernel, segment_player
 from rmab_fast.engine.totals.segment import EQUAL, SEGMENT, SHUFFLED, TURNS, WEIGHTED
