@@ -12,7 +12,13 @@ from pydantic import Field
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Known
 from rmab_fast.model.laws import ScoreLaw, Terms
-from rmab_fast.model.laws.difference import Differences, differences, run_ahead, run_within
+from rmab_fast.model.laws.difference import (
+    MOST_WITHIN,
+    Differences,
+    differences,
+    run_ahead,
+    run_within,
+)
 from rmab_fast.model.part import Context, State
 from rmab_fast.model.policies import Thompson
 from rmab_fast.model.policies.conjugate import CONJUGATES
@@ -238,6 +244,8 @@ class PosteriorStop(_Bayesian):
         return 0 if np.any(self.futility) or shared else None
 
     def memory(self, context: Context) -> int:
+        if self.equivalence and context.arms > MOST_WITHIN:
+            raise InputError(f"PosteriorStop.equivalence takes at most {MOST_WITHIN} arms")
         return 2 * context.arms * bool(self.equivalence)
 
     def constants(self, context: Context) -> dict[str, Any]:

@@ -42,6 +42,21 @@ def _array(context: Any, builder: Any, kind: Any, data: Any, shape: Any, strides
     return array._getvalue()
 
 
+@intrinsic
+def on_stack(_: Any, count: Any, dtype: Any) -> Any:
+    """Like `np.empty`, for a small array that lasts until the routine returns."""
+    kind = types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        element = context.get_data_type(kind.dtype)
+        data = builder.alloca(element, arguments[0])
+        data.align = 64
+        strides = [_WORD(context.get_abi_sizeof(element))]
+        return _array(context, builder, kind, data, [arguments[0]], strides)
+
+    return kind(types.int64, dtype), generate
+
+
 def _from_header(context: Any, builder: Any, kind: Any, words: Any, last: int = 0) -> Any:
     address, *shape = (builder.load(builder.gep(words, [_WORD(i)])) for i in range(kind.ndim + 1))
     shape[-1] = _WORD(last) if last else shape[-1]

@@ -14,7 +14,7 @@ from numba import from_dtype, types
 
 from rmab_fast.model.laws.base import Density
 from rmab_fast.model.laws.best import NODES, ORDER, PARTIAL, WEIGHTS
-from rmab_fast.native.records import entries, fields
+from rmab_fast.native.records import entries, fields, on_stack
 from rmab_fast.native.routine import Routine, caller, inline, routine
 from rmab_fast.random.elementary import exp, f32, log
 
@@ -25,6 +25,7 @@ run_ahead, run_within = caller(_AHEAD), caller(_WITHIN)
 
 _NEGLIGIBLE = 17.0  # a log density this far under its peak leaves out about 1e-8 of the mass
 _PANEL = 2.5  # in spreads
+MOST_WITHIN = 200  # scores, so that their tracks fit on the stack of any thread
 _FLAT = -25.0  # where a bend is below this, a track has e^-25 of its density, which is left out
 _WIDEST = 2.5  # the widest panel across which a bend is smooth enough
 
@@ -137,7 +138,7 @@ def differences(density: Density, support: str) -> Differences:
             a, b, other_a, other_b, margin = other_a, other_b, a, b, -margin
         if unit and margin >= 1:
             return 1.0 * turned
-        tracks = np.empty(2, _TRACK)
+        tracks = on_stack(2, _TRACK)
         lay(tracks, 0, a, b, margin, 1.0)
         lay(tracks, 1, other_a, other_b, margin, -1.0)
         upper, lower, chance = tracks[0], tracks[1], 0.0
@@ -156,7 +157,7 @@ def differences(density: Density, support: str) -> Differences:
         """Σ_k ∫ f_k(x) Π_{j≠k} [F_j(x + m) - F_j(x)] dx, as arm k has the lowest score."""
         if unit and margin >= 1:
             return 1.0
-        tracks, start, end = np.empty(2 * count, _TRACK), np.inf, np.inf
+        tracks, start, end = on_stack(2 * count, _TRACK), np.inf, np.inf
         for k in range(count):
             lay(tracks, k, terms[2 * k], terms[2 * k + 1], margin, -1.0)
             lay(tracks, count + k, terms[2 * k], terms[2 * k + 1], margin, 1.0)
