@@ -8,7 +8,8 @@ __version__ = "0.1.0"
 # Names load on first use, so that `rmab --help` imports neither Numba nor SciPy.
 _MODULES = {
     "errors": "InputError",
-    "model.arms": "Gaussian Bernoulli Poisson Exponential StudentT Resample RewardTable",
+    "model.arms": "Gaussian Bernoulli Poisson Exponential StudentT Resample RewardTable "
+    "NormalMeans BetaMeans",
     "model.drift": "Trend Steps",
     "model.policies": "Greedy EpsilonGreedy DecayingEpsilonGreedy UCB1 UCB LilUCB Thompson "
     "TopTwoThompson ExplorationSampling KLUCB UCBV SlidingWindowUCB Exp3 Gittins PlayTheWinner "

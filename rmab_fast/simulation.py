@@ -51,9 +51,14 @@ class Result(Replications, Tabular):
         alpha: float = 0.05,
         alternative: Any = "two-sided",
         contrasts: Any = None,
+        *,
+        quantiles: Any = (),
         **options: Any,
     ) -> "pa.Table":
-        """Each metric with its Monte Carlo standard error; see `Analysis` for the arguments."""
+        """Each metric with its Monte Carlo standard error; see `Analysis` for the arguments.
+
+        `quantiles`, such as [0.5, 0.9], adds those of the regrets, the pulls and the stopping time.
+        """
         from rmab_fast.inference.summary import Analysis
 
         asked = {
@@ -62,14 +67,15 @@ class Result(Replications, Tabular):
             "alternative": alternative,
             "contrasts": contrasts,
         }
-        return Analysis.from_dict(asked | options).summary(self)
+        return Analysis.from_dict(asked | options).summary(self, quantiles)
 
-    def curves(self) -> "pa.Table":
-        """Bias, pulls and regret at the checkpoints.
+    def curves(self, quantiles: Any = ()) -> "pa.Table":
+        """Bias, pulls and regret at the checkpoints, with any `quantiles` of the last two.
 
         If none were asked for, the same replications are simulated again with about two dozen.
         """
         from rmab_fast.inference.metrics import curve_measures
+        from rmab_fast.inference.quantiles import Counter
         from rmab_fast.inference.summary import CURVES, tabulate
         from rmab_fast.inference.tally import tally_chunks
 
@@ -78,7 +84,9 @@ class Result(Replications, Tabular):
             rounds = default_checkpoints(len(self.arms), self.design.horizon)
             some = self.chunks(2 * len(rounds) * len(self.arms))
             parts = (part.again(range(len(part)), checkpoints=rounds) for part in some)
-        return tabulate(tally_chunks(map(curve_measures, parts)), CURVES)
+        count = Counter(quantiles)
+        tallies = tally_chunks(map(curve_measures, map(count, parts)))
+        return tabulate([*tallies, *count.rows(curves=True)], CURVES)
 
     def to_arrow(self, *args: Any, **options: Any) -> "pa.Table":
         """The `summary`, with a `design` column that tells stacked results apart."""

@@ -228,7 +228,9 @@ def test_a_dry_run_predicts_the_work_and_the_disk(tmp_path, traces):
     assert dry_run(study.replace(replications=3100), tmp_path / "run").least.replications == 300
 
 
-@pytest.mark.parametrize("name", ["bias_regret", "coverage", "trial", "own_policy", "equal_regret"])
+@pytest.mark.parametrize(
+    "name", ["bias_regret", "coverage", "trial", "own_policy", "equal_regret", "ranking"]
+)
 def test_the_examples_are_valid(name):
     assert len(rf.Study.from_file(ROOT / "examples" / f"{name}.toml").cells()) > 1
 

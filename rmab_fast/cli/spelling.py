@@ -55,7 +55,10 @@ def _table(base: type[Spec], kind: str, pairs: list[tuple[str, str]]) -> dict[st
         given[name][rest] = text
     table["kind"] = chosen
     for name, texts in given.items():
-        if part := part_type(settings[name]):
+        part = part_type(settings[name])
+        numbers = set(texts) == {""} and not texts[""].strip()[:1].isalpha()
+        takes_list = any(get_origin(option) is tuple for option in options(settings[name]))
+        if part and not (numbers and takes_list):
             table[name] = _table(part, texts.pop("", part.kind), list(texts.items()))
         elif inner := set(texts) - {""}:
             raise InputError(f"{name}.{inner.pop()}: {name} has no settings of its own")

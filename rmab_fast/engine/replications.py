@@ -17,6 +17,7 @@ from rmab_fast.model.log import Log
 
 _AT_CHECKPOINTS = ("pulls", "means", "variances", "regret")  # which are their first axis
 _STATE = "state."
+_ADVICE = "ask for fewer replications, checkpoints or traces, or stream them with a sweep"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,19 +55,25 @@ class Replications:
         """
         given, rounds = given or {}, np.array(sorted({*checkpoints, design.horizon}))
         inputs = {name: given[name] for name in given.keys() & {"edits"}}
+        if law := arms.random_means:
+            inputs |= empty_arrays({"levels": (replications, len(arms))}, _ADVICE)
         job = build_job(
             arms, design, rounds, traces=traces, latent=latent, skip=skip, inputs=inputs
         )
-        advice = "ask for fewer replications, checkpoints or traces, or stream them with a sweep"
         wanted = {
             n: shape for n, shape in outputs(job, replications, latent).items() if n not in given
         }
-        arrays = empty_arrays(wanted, advice) | given | {"checkpoints": rounds}
+        arrays = empty_arrays(wanted, _ADVICE) | given | {"checkpoints": rounds}
+        if law:
+            truth = law.draw(seed, range(start, start + replications))
+            inputs["levels"][:] = truth - arms.layout()[0]["origin"]
         run(job, arrays, seed=seed, start=start, threads=threads, progress=progress)
         for name, final in zip(job.layout.reported, arrays.pop("final", ()), strict=True):
             arrays |= (
                 {name: final.astype(np.int64)} if name == "dropped" else {_STATE + name: final}
             )
+        if law:
+            arrays["true_means"] = truth
         if isinstance(arms, RewardTable):
             _check_table(arms, arrays["pulls"][-1].max(axis=0))
         return cls(arms, design, seed, start, arrays)
@@ -137,7 +144,34 @@ class Replications:
         arms, pulls = self.arms, self.arrays["pulls"][checkpoint]
         if arms.drift:
             return arms.drift.average(arms.means, self.design.horizon, pulls.sum(axis=-1))
-        return np.broadcast_to(arms.means, pulls.shape)
+        return np.broadcast_to(self.arrays.get("true_means", arms.centres), pulls.shape)
+
+    @property
+    def true_means(self) -> NDArray[np.float64]:
+        """Replications × K. Under drift, each arm's mean over the rounds played."""
+        return self.truth()
+
+    def gaps(self) -> NDArray[np.float64]:
+        """What each arm's true mean lacks of the best, with one row if all replications agree."""
+        varies = self.arms.drift or self.arms.random_means
+        merit = self.design.sign * (self.truth() if varies else np.array([self.arms.means]))
+        return merit.max(axis=1, keepdims=True) - merit
+
+    def regret_at(self, checkpoint: Any) -> NDArray[np.float64]:
+        """Each replication's pseudo-regret at one checkpoint, or at a slice of them."""
+        if self.arms.drift:
+            return self.arrays["regret"][checkpoint]
+        return np.einsum("...k,...k", self.arrays["pulls"][checkpoint], self.gaps())
+
+    @property
+    def regret(self) -> NDArray[np.float64]:
+        """Each replication's pseudo-regret: the sum of the gaps of the arms that it pulled."""
+        return self.regret_at(-1)
+
+    @property
+    def simple_regret(self) -> NDArray[np.float64]:
+        """What the true mean of each replication's chosen arm lacks of the best."""
+        return np.broadcast_to(self.gaps(), self.pulls.shape)[np.arange(len(self)), self.chosen]
 
     def again(self, rows: range, **options: Any) -> Self:
         """Some of the same replications, simulated again with other options of `play`."""

@@ -1,5 +1,6 @@
 """Each metric in words, for plots and reports. One that is not listed goes by its own name."""
 
+import re
 from typing import NamedTuple
 
 from rmab_fast.words import words
@@ -32,12 +33,19 @@ METRICS = {
         "is near zero, noise makes this a little too large.",
     ),
     "pulls": Term("pulls", "The average number of rounds, or subjects, given to an arm."),
+    "never_pulled": Term(
+        "share never pulled",
+        "The share of experiments that never pulled this arm. They are left out of its bias.",
+    ),
     "chosen": Term("share chosen", "The share of experiments that chose this arm at the end."),
     "dropped": Term("share dropped", "The share of experiments that dropped this arm early."),
     "best_chosen": Term("best arm chosen", "The share of experiments that chose a truly best arm."),
     "pseudo_regret": Term(
         "pseudo-regret",
         "The expected reward that was lost by not always pulling the best arm. Lower is better.",
+    ),
+    "simple_regret": Term(
+        "simple regret", "How far the chosen arm's true mean falls short of the best, on average."
     ),
     "realized_regret_per_round": Term(
         "realized regret per round", "The best arm's mean minus the average reward received."
@@ -97,5 +105,22 @@ METRICS = {
 }
 
 
+_QUANTILE = re.compile(r"(\w+)_q(\d+(?:\.\d+)?(?:e-\d+)?)")
+
+
+def level_of(metric: str) -> list[float]:
+    """The level of a metric that is a quantile, or else none."""
+    return [float(parts[2]) / 100] if (parts := _QUANTILE.fullmatch(metric)) else []
+
+
+def term_of(metric: str) -> Term | None:
+    """A built-in metric's term. `pulls_q90` is the 0.9 quantile of `pulls`."""
+    if (parts := _QUANTILE.fullmatch(metric)) and parts[1] in METRICS:
+        name, percent = METRICS[parts[1]].name, parts[2]
+        meaning = f"The {name} that {percent}% of experiments do not exceed, to three digits."
+        return Term(f"{name}, {percent}% quantile", meaning)
+    return METRICS.get(metric)
+
+
 def metric_name(metric: str) -> str:
-    return METRICS[metric].name if metric in METRICS else words(metric)
+    return term.name if (term := term_of(metric)) else words(metric)

@@ -15,7 +15,7 @@ from rmab_fast.inference.tally import Array, Form, Key, Measure
 from rmab_fast.model.stopping import Decision
 from rmab_fast.native.routine import jit
 
-METRICS_VERSION = 2
+METRICS_VERSION = 3
 """Raised by any change to what a metric or a method gives, so that stored tallies are redone."""
 
 SAMPLE_MEAN = "sample_mean"
@@ -51,10 +51,11 @@ def _by_arm(pulls: Any, means: Array, origins: Array, gaps: Array, out: Array) -
         pseudo, excess, rounds = out[2 * arms, c], out[2 * arms + 1, c], out[2 * arms + 2, c]
         for r in range(replications):
             loss = luck = total = 0.0
+            own = min(r, len(origins) - 1)  # fixed means have one row
             for k in range(arms):
-                n, error = np.float64(pulls[c, r, k]), means[c, r, k] - origins[k]
+                n, error = np.float64(pulls[c, r, k]), means[c, r, k] - origins[own, k]
                 out[k, c, r], out[arms + k, c, r] = error, n
-                loss += n * gaps[k]
+                loss += n * gaps[own, k]
                 luck += n * error if n else 0.0
                 total += n
             pseudo[r], excess[r], rounds[r] = loss, luck, total
@@ -62,8 +63,8 @@ def _by_arm(pulls: Any, means: Array, origins: Array, gaps: Array, out: Array) -
 
 @cache
 def _compiled() -> Any:
-    reals, vector = numba.float64[:, :, ::1], numba.float64[::1]
-    return jit(_by_arm, numba.void(numba.int64[:, :, ::1], reals, vector, vector, reals))
+    reals, table = numba.float64[:, :, ::1], numba.float64[:, ::1]
+    return jit(_by_arm, numba.void(numba.int64[:, :, ::1], reals, table, table, reals))
 
 
 def _outcomes(data: Replications, checkpoints: slice) -> tuple[Array, Array, Array, Array]:
@@ -73,16 +74,39 @@ def _outcomes(data: Replications, checkpoints: slice) -> tuple[Array, Array, Arr
     """
     arms, sign = data.arms, data.design.sign
     counts, means = (np.ascontiguousarray(data.arrays[n][checkpoints]) for n in ("pulls", "means"))
-    origins, out = np.array(arms.means), np.empty((2 * len(arms) + 3, *counts.shape[:2]))
-    best = (sign * origins).max()
+    origins = np.array(data.true_means if arms.random_means else [arms.means], order="C")
+    out = np.empty((2 * len(arms) + 3, *counts.shape[:2]))
+    best = (sign * origins).max(axis=1, keepdims=True)
     _compiled()(counts, means, origins, best - sign * origins, out)
     error, pulls, (pseudo, excess, rounds) = out[: len(arms)], out[len(arms) : -3], out[-3:]
     realized = (pseudo - sign * excess) / rounds
     if arms.drift:
-        realized += arms.drift.average_best(arms.means, data.design.horizon, rounds, sign) - best
+        realized += (
+            arms.drift.average_best(arms.means, data.design.horizon, rounds, sign) - best.item()
+        )
         error = (means - data.truth(checkpoints)).transpose(2, 0, 1)
         pseudo = data.arrays["regret"][checkpoints]
     return error, pulls, pseudo, realized
+
+
+def _may_miss_arms(data: Replications) -> bool:
+    """Whether an arm may end with no pulls, and so with no estimate."""
+    return data.design.opening in ("none", "random")
+
+
+_IF_PULLED: dict[Form, Form] = {
+    tally.mean: tally.conditional_mean,
+    tally.root_mean: tally.root_conditional_mean,
+    tally.covariance_ratio: tally.conditional_covariance_ratio,
+}
+
+
+def _of_error(data: Replications, keys: Sequence[Key], form: Form, *variables: Any) -> Measure:
+    """A measure of sample means, over the replications in which the first variable has a value."""
+    if not _may_miss_arms(data):
+        return _measure(keys, form, *variables)
+    pulled = ~np.isnan(variables[0])
+    return _measure(keys, _IF_PULLED[form], *np.where(pulled, variables, 0.0), pulled)
 
 
 def design_measures(data: Replications) -> Iterator[Measure]:
@@ -90,18 +114,19 @@ def design_measures(data: Replications) -> Iterator[Measure]:
     error, pulls, pseudo, realized = (a[..., 0, :] for a in _outcomes(data, slice(-1, None)))
     arms, rows = len(error), np.arange(len(data))
     chosen = data.chosen == np.arange(arms)[:, None]
-    yield _measure(_keys(SAMPLE_MEAN, "bias", arms), tally.mean, error)
-    yield _measure(_keys(SAMPLE_MEAN, "rmse", arms), tally.root_mean, error**2)
+    yield _of_error(data, _keys(SAMPLE_MEAN, "bias", arms), tally.mean, error)
+    yield _of_error(data, _keys(SAMPLE_MEAN, "rmse", arms), tally.root_mean, error**2)
     keys = _keys(SAMPLE_MEAN, "covariance_bias", arms)
-    yield _measure(keys, tally.covariance_ratio, error, error * pulls, pulls)
-    yield _where(_keys(SAMPLE_MEAN, "bias_given_chosen", arms), error, chosen)
-    yield _single(Key(SAMPLE_MEAN, "chosen_bias"), error[data.chosen, rows])
+    yield _of_error(data, keys, tally.covariance_ratio, error, error * pulls, pulls)
+    yield _where(_keys(SAMPLE_MEAN, "bias_given_chosen", arms), error, chosen & (pulls > 0))
+    yield _of_error(data, [Key(SAMPLE_MEAN, "chosen_bias")], tally.mean, error[data.chosen, rows])
     yield _measure(_keys(None, "pulls", arms), tally.mean, pulls)
     yield _measure(_keys(None, "chosen", arms), tally.mean, chosen)
-    merit = data.design.sign * (
-        data.truth().T if data.arms.drift else np.array([data.arms.means]).T
-    )
-    yield _single(Key(None, "best_chosen"), (chosen & (merit == merit.max(axis=0))).any(axis=0))
+    if _may_miss_arms(data):
+        yield _measure(_keys(None, "never_pulled", arms), tally.mean, pulls == 0)
+    shortfall = data.simple_regret
+    yield _single(Key(None, "best_chosen"), shortfall == 0)
+    yield _single(Key(None, "simple_regret"), shortfall)
     yield _single(Key(None, "pseudo_regret"), pseudo)
     yield _single(Key(None, "realized_regret_per_round"), realized)
     if data.design.stop:
@@ -149,7 +174,7 @@ def curve_measures(data: Replications) -> Iterator[Measure]:
     """Bias, pulls and regret at each checkpoint. A stopped run keeps its final values."""
     error, pulls, pseudo, realized = _outcomes(data, slice(None))
     arms, rounds = len(error), tuple(data.checkpoints.tolist())
-    yield _measure(_keys(SAMPLE_MEAN, "bias", arms, rounds), tally.mean, error)
+    yield _of_error(data, _keys(SAMPLE_MEAN, "bias", arms, rounds), tally.mean, error)
     yield _measure(_keys(None, "pulls", arms, rounds), tally.mean, pulls)
     yield _measure(_keys(None, "pseudo_regret", 0, rounds), tally.mean, pseudo)
     yield _measure(_keys(None, "realized_regret_per_round", 0, rounds), tally.mean, realized)

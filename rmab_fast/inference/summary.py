@@ -13,6 +13,7 @@ from rmab_fast.inference.method import Alternative, Method, Question, Target
 from rmab_fast.inference.metrics import design_measures, method_measures
 from rmab_fast.inference.multiplicity import Contrasts, Correction
 from rmab_fast.inference.own import Metric
+from rmab_fast.inference.quantiles import Counter, Quantiles
 from rmab_fast.inference.t_tests import Welch
 from rmab_fast.inference.tally import Key, Measure, Tally, tally_chunks
 from rmab_fast.model.arms import Arms
@@ -78,13 +79,15 @@ class Analysis(Spec):
             arms + len(self.contrasts or range(arms))
         )
 
-    def summary(self, data: Replications) -> pa.Table:
+    def summary(self, data: Replications, quantiles: Any = ()) -> pa.Table:
         """The table of metrics. It takes bounded memory, however many replications there are."""
         parts = data.chunks(self.numbers(len(data.arms)))
-        return tabulate(tally_chunks(map(self.measures, parts)), SUMMARY)
+        count = Counter(quantiles)
+        tallies = tally_chunks(map(self.measures, map(count, parts)))
+        return tabulate([*tallies, *count.rows(curves=False)], SUMMARY)
 
 
-def tabulate(tallies: Iterable[Tally], schema: pa.Schema) -> pa.Table:
+def tabulate(tallies: Iterable[Tally | Quantiles], schema: pa.Schema) -> pa.Table:
     """A row for each key, with the columns of `SUMMARY` or `CURVES`."""
     keys: list[Key] = []
     finished = []

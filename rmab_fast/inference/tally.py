@@ -55,6 +55,12 @@ def covariance_ratio(m: Array) -> tuple[Array, Array, float]:
     return m[0] - m[1] / m[2], np.array([np.ones_like(m[0]), -1 / m[2], m[1] / m[2] ** 2]), 1.0
 
 
+def conditional_covariance_ratio(m: Array) -> tuple[Array, Array, Array]:
+    """The same given n > 0, of variables (x, x·n, n, whether n > 0) that are 0 otherwise."""
+    gradient = np.array([1 / m[3], -1 / m[2], m[1] / m[2] ** 2, -m[0] / m[3] ** 2])
+    return m[0] / m[3] - m[1] / m[2], gradient, m[3]
+
+
 @dataclass(frozen=True)
 class Difference:
     """A form of the first half of the variables, minus the same form of the second half."""
@@ -76,10 +82,14 @@ class Measure(NamedTuple):
 
 def paired(measures: Iterable[Measure], baselines: Iterable[Measure]) -> Iterator[Measure]:
     """The metrics that both have, as differences on the same replications."""
-    others = {baseline.keys[0]: baseline.values for baseline in baselines}
-    for keys, form, values in measures:
-        if keys[0] in others:
-            yield Measure(keys, Difference(form), np.concatenate([values, others[keys[0]]]))
+    others = {baseline.keys[0]: baseline for baseline in baselines}
+    for own in measures:
+        if other := others.get(own.keys[0]):
+            # If only one is conditional, the other's last variable says that every run counts.
+            fuller = max(own, other, key=lambda measure: len(measure.values))
+            halves = np.ones((2, *fuller.values.shape))
+            halves[0, : len(own.values)], halves[1, : len(other.values)] = own.values, other.values
+            yield Measure(own.keys, Difference(fuller.form), halves.reshape(-1, *halves.shape[2:]))
 
 
 class Tally(NamedTuple):

@@ -15,7 +15,7 @@ from typing import Any
 
 from rmab_fast.errors import InputError, unknown
 
-NAMES = ("rmab", "shin", "cmle")
+NAMES = ("rmab", "shin", "cmle", "testbed")
 
 
 def reproduce(name: str, out: Path, **options: Any) -> str:

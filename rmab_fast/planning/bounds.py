@@ -90,7 +90,7 @@ def applicable_theorem(arms: Arms, design: Design) -> Theorem | None:
     if isinstance(design.policy, Thompson) and not design.policy.is_standard:
         return None
     design = design.resolve(arms.known)
-    if arms.drift or not _follows_algorithm_1(design, len(arms)):
+    if arms.drift or arms.random_means or not _follows_algorithm_1(design, len(arms)):
         return None
     policy, means = design.policy, np.array(arms.means)
     mirrored = 1 - means if design.lower_is_better else means

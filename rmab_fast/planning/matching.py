@@ -51,7 +51,7 @@ class _Dial(NamedTuple):
 
 def _dials(arms: Arms, design: Design) -> list[_Dial]:
     """What can be tuned. Each range runs from nearly uniform picks to nearly no effect."""
-    unit = max(float(np.ptp(arms.means)), *(sd for sd in arms.sds if sd < math.inf), 0.0) or 1.0
+    unit = max(float(np.ptp(arms.centres)), *(sd for sd in arms.sds if sd < math.inf), 0.0) or 1.0
     randomizer, rounds, dials = design.randomizer, design.horizon, []
     if randomizer and not randomizer.built_in:
         pass  # nothing tells which of a user's settings adds randomness

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from rmab_fast.errors import InputError, unknown
-from rmab_fast.inference.glossary import metric_name
+from rmab_fast.inference.glossary import level_of, metric_name
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.planning.bounds import applicable_theorem
@@ -82,7 +82,7 @@ def curve_chart(results: Results, metric: str, layout: Layout | None = None) -> 
 
 def result_chart(result: "Result", metric: str | None) -> Chart:
     """A panel for each metric. Each arm takes a row, and the whole experiment a last one."""
-    table, labels = result.curves(), result.arms.labels
+    table, labels = result.curves(level_of(metric or "")), result.arms.labels
     table = table.append_column("cell", pa.repeat("", len(table)))
     curves = Estimates(table, pa.array([""]), ("metric", "arm"))
     known = list(dict.fromkeys(name for name, _ in curves.keys))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from rmab_fast.inference.glossary import METRICS, metric_name
+from rmab_fast.inference.glossary import metric_name, term_of
 from rmab_fast.report.estimates import Results, Values
 from rmab_fast.report.selection import Selection, grouped
 from rmab_fast.tabular import Estimate, Table
@@ -34,7 +34,7 @@ def overview_columns(results: Results, metrics: Sequence[str] = ()) -> list[Colu
     A metric that the glossary lacks is a user's own, and so counts as a main one.
     """
     summary, known = results.summary, results.summary.metrics()
-    main = [name for name in _MAIN if name in known] + [m for m in known if m not in METRICS]
+    main = [name for name in _MAIN if name in known] + [m for m in known if not term_of(m)]
     columns = [] if metrics else [Column("largest_bias", None, "", results.largest_bias)]
     for metric in metrics or main:
         for method, keys in summary.by_method(metric).items():

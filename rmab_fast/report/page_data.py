@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from rmab_fast.inference.glossary import METRICS, metric_name
+from rmab_fast.inference.glossary import METRICS, metric_name, term_of
 from rmab_fast.inference.metrics import SAMPLE_MEAN
 from rmab_fast.report.charts import COLOURS, LEAST_LOG_RATIO, MOST_BARS, Z_95, Chart
 from rmab_fast.report.curve_charts import curve_chart, curve_layout
@@ -31,7 +31,8 @@ def _terms(results: Results) -> dict[str, dict[str, tuple[str, str]]]:
     """The name and the meaning of each part and metric. A user's metric is also a part."""
     described = {SAMPLE_MEAN: _SAMPLE_MEAN} | results.cells.run.descriptions
     parts = {kind: (words(kind), text) for kind, text in described.items()}
-    return {"parts": parts, "metrics": parts | METRICS}
+    measured = {name: term for name in results.summary.metrics() if (term := term_of(name))}
+    return {"parts": parts, "metrics": parts | METRICS | measured}
 
 
 def _parameter(results: Results, column: str) -> dict[str, Any]:

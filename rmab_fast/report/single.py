@@ -7,6 +7,7 @@ from typing import Any
 
 from rmab_fast.engine.run import Progress
 from rmab_fast.inference.metrics import curve_measures
+from rmab_fast.inference.quantiles import Counter, Quantiles
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.inference.tally import Measure, Tally, tally_chunks
 from rmab_fast.model.arms import Arms
@@ -17,7 +18,7 @@ from rmab_fast.simulation import simulate
 _CHUNK_NUMBERS = 1 << 19
 
 
-def _rows(tallies: Iterable[Tally]) -> Iterator[Row]:
+def _rows(tallies: Iterable[Tally | Quantiles]) -> Iterator[Row]:
     # Building an Arrow table imports pandas, which takes longer than a small simulation.
     for tally in tallies:
         columns = (column.tolist() for column in tally.finished())
@@ -29,6 +30,7 @@ def _streamed(
     arms: Arms, analysis: Analysis, replications: int, start: int, progress: Progress, **cell: Any
 ) -> tuple[list[Row], list[Row]]:
     """The summary and the curves, with nothing stored."""
+    counter = Counter(cell.pop("quantiles"))
     rounds, contrasts = cell["checkpoints"] or (), analysis.question(arms).contrasts
     size = max(_CHUNK_NUMBERS // (len(arms) * (1 + len(rounds)) + len(contrasts)), 1)
 
@@ -41,11 +43,12 @@ def _streamed(
         chunk = simulate(
             arms, replications=count, start=start + left - count, progress=update, **cell
         )
-        yield from analysis.measures(chunk)
+        yield from analysis.measures(counter(chunk))
         yield from curve_measures(chunk) if rounds else ()
 
     # The last replications go first, so that a count past the limit is refused at once.
     rows = list(_rows(tally_chunks(map(measures, range(replications, 0, -size)))))
+    rows += _rows([*counter.rows(curves=False), *counter.rows(curves=True)])
     return [row for row in rows if not row["round"]], [row for row in rows if row["round"]]
 
 
@@ -59,6 +62,7 @@ def describe_cell(
     start: int,
     progress: Progress,
     checkpoints: tuple[int, ...] | None = None,
+    quantiles: tuple[float, ...] = (),
     out: Path | None = None,
     traces: bool = False,
     threads: int | None = None,
@@ -66,7 +70,7 @@ def describe_cell(
     """Simulate a cell, as a sweep into `out` if that is given, and lay out its metrics."""
     design = design.resolve(arms.known)
     cell: dict[str, Any] = {"arms": arms, "design": design, "checkpoints": checkpoints}
-    cell |= {"replications": replications, "seed": seed, "start": start}
+    cell |= {"replications": replications, "seed": seed, "start": start, "quantiles": quantiles}
     if out is None:
         summary, curves = _streamed(analysis=analysis, progress=progress, threads=threads, **cell)
     else:

@@ -41,7 +41,8 @@ def by_metric(title: str, header: Sequence[str], rows: Iterable[tuple[tuple, Row
 
 def summary_tables(summary: Iterable[Row], arms: "Arms") -> list[Table]:
     """One cell's summary: the whole experiment, the arms, then each method."""
-    labels, means = arms.labels, arms.means
+    labels, means = arms.labels, arms.centres
+    mean = "mean at round 1" if arms.drift else "expected mean" if arms.random_means else "mean"
     whole: list[tuple[str, Estimate]] = []
     methods: dict[str | None, list[tuple[tuple, Row]]] = {None: []}
     for row in summary:
@@ -53,7 +54,7 @@ def summary_tables(summary: Iterable[Row], arms: "Arms") -> list[Table]:
             methods.setdefault(row["method"], []).append(((target_of(row, labels), *truth), row))
     tables = [
         Table(["metric", "estimate"], whole, "Experiment"),
-        by_metric("Arms", ["arm", "mean at round 1" if arms.drift else "mean"], methods.pop(None)),
+        by_metric("Arms", ["arm", mean], methods.pop(None)),
         *(by_metric(f"Method {name}", ["target"], rows) for name, rows in methods.items()),
     ]
     return [table for table in tables if table.rows]

@@ -17,6 +17,8 @@ from rmab_fast.study.precision import Precision
 
 LISTS = ("methods", "contrasts", "metrics")
 """The settings of an `Analysis` that add rows to a cell's summary. The others tell cells apart."""
+HISTOGRAMS = "histograms"
+"""The tallies from which quantiles are read."""
 
 Record = dict[str, Any]
 to_json = json.JSONEncoder(separators=(",", ":"), default=lambda spec: spec.to_dict()).encode
@@ -54,6 +56,7 @@ class Cell:
     precision: tuple[Precision, ...] = ()
     start: int = 0
     stream_version: int = STREAM_VERSION
+    quantiles: tuple[float, ...] = ()
 
     @cached_property
     def _identity(self) -> Record:
@@ -80,6 +83,8 @@ class Cell:
         analysis = f"{METRICS_VERSION}-{shared_digest(self.analysis)}"
         curves = f"{METRICS_VERSION}-{shared_digest(self.checkpoints)}"
         views = {"replications": "", "summary": analysis, "curves": curves}
+        if self.quantiles:
+            views[HISTOGRAMS] = curves
         if self.traces:
             views["traces"] = ""
         if self.baseline_cell:
@@ -102,6 +107,7 @@ class Cell:
             "analysis": shared_digest(self.analysis),
             "checkpoints": self.checkpoints,
             "baseline": self.baseline_cell and self.baseline_cell.id,
+            "quantiles": self.quantiles,
             "views": self.views,
         }
 

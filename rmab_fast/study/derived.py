@@ -1,7 +1,8 @@
 """The tables that are made from the manifest and the tallies, and replaced after each sweep."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,9 @@ import pyarrow as pa
 from rmab_fast.inference.summary import CURVES, SUMMARY
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
-from rmab_fast.study.cell import digest
+from rmab_fast.study.cell import HISTOGRAMS, digest
 from rmab_fast.study.labels import PARTS, labelled
-from rmab_fast.study.tallies import Total, Totals, finished
+from rmab_fast.study.tallies import Sheet, Total, Totals, finished, quantiles_of
 
 _CHUNK_SUMS = 1 << 19
 _LONGEST = 100  # a list for each arm, in a row for each arm, would grow as K²
@@ -29,8 +30,9 @@ def _flattened(name: str, value: Any) -> Iterator[tuple[str, Any]]:
         elif key == "rewards":  # pilot data, which the manifest holds
             yield f"{name}_means", Arms.from_dict(value).means
             yield f"{name}_data", digest(item)
-        else:
-            yield from _flattened(f"{name}_{key}", item)
+        else:  # `arms_means` is a column of numbers, so a law of means goes by another name
+            drawn = f"{name}_{key}" == "arms_means" and isinstance(item, Mapping)
+            yield from _flattened("arms_random_means" if drawn else f"{name}_{key}", item)
 
 
 def _column(values: list[Any]) -> pa.Array:
@@ -75,10 +77,18 @@ class Derived:
         columns = {k: _column([row.get(k) for row in rows]) for k in sorted(names, key=place)}
         return labelled(pa.table(columns))
 
-    def _metrics(self, totals: dict[str, Total], schema: pa.Schema) -> tuple[np.ndarray, pa.Table]:
+    def _quantiles(self, cells: Iterable[str], table: str) -> Iterator[Sheet]:
+        """Their rows in the summary or the curves, for those of these cells that have any."""
+        views = {cell: self._cells[cell]["views"].get(HISTOGRAMS) for cell in cells}
+        for cell, total in self._totals.of(HISTOGRAMS, views).items():
+            yield quantiles_of(cell, total, self._cells[cell]["quantiles"], table == "curves")
+
+    def _metrics(self, totals: dict[str, Total], table: str) -> tuple[np.ndarray, pa.Table]:
         """The rows of these cells, and the place of each row's cell in `cells`."""
+        schema = CURVES if table == "curves" else SUMMARY
         places, tables = [np.empty(0, int)], [schema.empty_table()]
-        for sheet in finished(totals):
+        more = () if table == "comparisons" else self._quantiles(totals, table)
+        for sheet in chain(finished(totals), more):
             places.append(np.repeat([self._order[cell] for cell in sheet.cells], len(sheet.keys)))
             each = np.tile(np.arange(len(sheet.keys)), len(sheet.cells))
             columns = [
@@ -117,7 +127,7 @@ class Derived:
             return
         leading = self._leading(table)
         for totals in _grouped(self._stored(table)):
-            place, rows = self._metrics(totals, CURVES if table == "curves" else SUMMARY)
+            place, rows = self._metrics(totals, table)
             cells = leading.take(place)
             yield pa.table(cells.columns + rows.columns, cells.column_names + rows.column_names)
 

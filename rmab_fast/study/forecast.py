@@ -9,7 +9,7 @@ from rmab_fast.errors import InputError
 from rmab_fast.inference.tally import Key
 from rmab_fast.model.spec import MAX_REPLICATIONS
 from rmab_fast.study.axes import at
-from rmab_fast.study.cell import Cell
+from rmab_fast.study.cell import HISTOGRAMS, Cell
 from rmab_fast.study.precision import Precision
 from rmab_fast.study.rows import COUNTS
 from rmab_fast.study.schedule import Held, first_goal, missing
@@ -64,13 +64,15 @@ def _trace_bytes(cell: Cell, reward: float) -> float:
 
 def _bytes(task: Task) -> float:
     cell, arms = task.cell, len(task.cell.arms)
+    each_arm = 24 if cell.arms.random_means else 16
     each = {
-        "replications": arms * (16 + math.log2(cell.design.horizon) / 8) + 2,
+        "replications": arms * (each_arm + math.log2(cell.design.horizon) / 8) + 18,
         "traces": _trace_bytes(cell, 0.3 if cell.arms.family in COUNTS else 8),
     }
     summary = cell.analysis.numbers(arms) * _METRIC_BYTES
     curves = (2 * arms + 2) * len(cell.checkpoints) * _METRIC_BYTES
     once = {"summary": summary + _CELL_BYTES, "comparisons": 2 * summary, "curves": curves}
+    once[HISTOGRAMS] = 16 * min(len(task.rows), 300) * (arms + 1) * len(cell.checkpoints)
     return sum(len(task.rows) * each.get(table, 0) + once.get(table, 0) for table in task.tables)
 
 

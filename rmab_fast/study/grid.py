@@ -10,6 +10,7 @@ from rmab_fast.errors import InputError
 from rmab_fast.inference.method import Method
 from rmab_fast.inference.metrics import METRICS_VERSION
 from rmab_fast.inference.own import Metric
+from rmab_fast.inference.quantiles import Levels
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
@@ -32,12 +33,15 @@ _SINGLE = {
     "start": Index,
     "checkpoints": tuple[Round, ...],
     "traces": bool,
+    "quantiles": Levels,
+    "shared_noise": bool,
     "contrasts": Analysis.settings()["contrasts"][1],
 }
 _GRID_KEYS = (*_AXES, *_SINGLE, "methods", "metrics", "precision", "baseline", "match_regret")
 _KEYS = (*_GRID_KEYS, "grid", "name", "plan")
-_DEFAULTS = {"seed": [0], "start": 0, "traces": False, "precision": ()}
+_DEFAULTS = {"seed": [0], "start": 0, "traces": False, "precision": (), "quantiles": ()}
 _REPLICATIONS = 1000
+_STRIDE = 10_000  # leaves room to add replications later
 
 Grid = dict[str, Any]
 """Valid settings by name. Those that can be axes are lists of values."""
@@ -109,8 +113,10 @@ class Study:
     def cells(self) -> list[Cell]:
         """Every cell, once, with its design resolved. Raises if any is impossible."""
         found: dict[str, Cell] = {}
+        problems = dict.fromkeys(arms for grid in self._grids for arms in grid.get("arms", ()))
+        places = {arms: place for place, arms in enumerate(problems)}
         for grid in self._grids:
-            for cell in _cells(grid):
+            for cell in _cells(grid, places):
                 if (other := found.setdefault(cell.id, cell)) is not cell and other != cell:
                     differs = next(k for k, v in vars(cell).items() if v != getattr(other, k))
                     raise InputError(f"two grids give different {differs} to the cell {cell}")
@@ -156,7 +162,25 @@ def _replications(grid: Grid) -> int:
     return count
 
 
-def _cells(grid: Grid) -> Iterator[Cell]:
+def _stride(grid: Grid, problems: int) -> int:
+    """How far apart different arms' replications start, which is 0 if they share their noise.
+
+    Shared noise smooths a curve across a few arms. More arms than replications are a sample of
+    problems, whose average needs independent noise for its error to be right.
+    """
+    count = _replications(grid)
+    if grid.get("shared_noise", problems <= count):
+        return 0
+    stride = max(_STRIDE, count, *(target.max_replications for target in grid["precision"]))
+    if grid["start"] + problems * stride > MAX_REPLICATIONS:
+        raise InputError(
+            f"{problems:,} arms with their own noise need {stride:,} replication numbers each, "
+            "more than the 2^32 that there are: use fewer, or set shared_noise = true"
+        )
+    return stride
+
+
+def _cells(grid: Grid, places: Mapping[Arms, int]) -> Iterator[Cell]:
     if "arms" not in grid:
         raise InputError("the study needs arms")
     designs, rounds = _designs(grid), grid.get("checkpoints")
@@ -165,10 +189,11 @@ def _cells(grid: Grid) -> Iterator[Cell]:
     lists = {name: grid[name] for name in LISTS if name in grid}
     tests = crossed({name: grid[name] for name in _TEST if name in grid})
     analyses = [Analysis(**lists, **test) for test in tests]
-    common = {name: grid[name] for name in ("start", "traces", "precision")}
-    common["replications"] = _replications(grid)
+    common = {name: grid[name] for name in ("quantiles", "traces", "precision")}
+    common["replications"], stride = _replications(grid), _stride(grid, len(places))
     for outer in crossed({"seed": grid["seed"], "analysis": analyses, "arms": grid["arms"]}):
         arms, known = outer["arms"], outer["arms"].known
+        common["start"] = grid["start"] + stride * places[arms]
         with at(repr(arms)):
             outer["analysis"].question(arms)
         for design in designs:

@@ -77,6 +77,8 @@ class Labels:
     def _telling(self, column: str, arms: list[int], named: bool) -> list[Any]:
         """A column's values, with None for a setting that follows from its kind and the arms."""
         values, part = [row[column] for row in self.rows], owner(column)
+        if column == "start" and len(set(zip(arms, values, strict=True))) == len(set(arms)):
+            return [None] * len(values)  # it only gives each of the arms its own noise
         if part == column:
             return [kind_of(row, part) for row in self.rows]
         if column == f"{part}_score":

@@ -28,9 +28,11 @@ _PER_ARM = _required(
     pulls=_list(pa.int64()), means=_list(pa.float64()), variances=_list(pa.float64())
 )
 _ENDING = _required(stopping_time=pa.int64(), chosen=pa.int32(), decision=_NAME)
+_REGRETS = _required(regret=pa.float64(), simple_regret=pa.float64())
+_TRUTH = pa.field("true_means", _list(pa.float64()))  # null if the means are fixed
 _PULL = _required(round=pa.int32(), arm=pa.int32(), reward=pa.float64())
 SCHEMAS = {
-    "replications": pa.schema([*_KEY, *_PER_ARM, *_ENDING]),
+    "replications": pa.schema([*_KEY, *_PER_ARM, *_ENDING, *_REGRETS, _TRUTH]),
     "traces": pa.schema([*_KEY, *_PULL, ("propensities", _list(pa.float64()))]),
 }
 COUNTS = ("bernoulli", "poisson")
@@ -57,10 +59,11 @@ def _names(indices: np.ndarray, names: Sequence[str]) -> pa.Array:
     return pa.DictionaryArray.from_arrays(indices.astype(np.int32, copy=False), names, safe=False)
 
 
-def _lists(values: np.ndarray, widths: np.ndarray) -> pa.Array:
+def _lists(values: np.ndarray, widths: np.ndarray, nulls: pa.Array | None = None) -> pa.Array:
     offsets = np.zeros(len(widths) + 1, np.int32)
     np.cumsum(widths, out=offsets[1:])
-    return pa.ListArray.from_arrays(offsets, values, _list(pa.from_numpy_dtype(values.dtype)))
+    kind = _list(pa.from_numpy_dtype(values.dtype))
+    return pa.ListArray.from_arrays(offsets, values, kind, mask=nulls)
 
 
 class ReplicationRows:
@@ -75,19 +78,22 @@ class ReplicationRows:
         self.pieces.append(Piece("replications", cell, "", data.start, stop, len(data)))
         # Copies, since views would keep every checkpoint in memory.
         per_arm = (getattr(data, field.name).flatten() for field in _PER_ARM)
-        ending = (getattr(data, field.name) for field in _ENDING)
-        self._arrays.append((np.arange(data.start, stop), *per_arm, *ending))
+        ending = (getattr(data, field.name) for field in (*_ENDING, *_REGRETS))
+        truth = data.arrays.get("true_means", np.empty(0)).ravel()
+        self._arrays.append((np.arange(data.start, stop), *per_arm, *map(np.array, ending), truth))
 
     def encode(self) -> bytes:
         counts = [piece.rows for piece in self.pieces]
         arms = [len(arrays[1]) // len(arrays[0]) for arrays in self._arrays]
-        index, *per_arm, rounds, chosen, decision = map(
+        index, *per_arm, rounds, chosen, decision, regret, simple, truth = map(
             np.concatenate, zip(*self._arrays, strict=True)
         )
         cells = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         columns = [_names(cells, [piece.cell for piece in self.pieces]), index]
         columns += [_lists(values, np.repeat(arms, counts)) for values in per_arm]
         columns += [rounds, chosen.astype(np.int32), _names(decision, _DECISIONS)]
+        drawn = np.repeat([len(arrays[-1]) // len(arrays[0]) for arrays in self._arrays], counts)
+        columns += [regret, simple, _lists(truth, drawn, pa.array(drawn == 0))]
         schema = SCHEMAS["replications"]
         return encoded([pa.table(columns, schema=schema)], self.pieces, **_OPTIONS)
 

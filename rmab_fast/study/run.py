@@ -132,7 +132,7 @@ class Run(Tabular):
                     slices[order[piece.cell], piece.start] = rows.slice(first, piece.rows)
                 first += piece.rows
         tables = [slices[key] for key in sorted(slices)] or [empty_table(table)]
-        return pa.concat_tables(tables).replace_schema_metadata()
+        return pa.concat_tables(tables, promote_options="default").replace_schema_metadata()
 
     @cached_property
     def cells(self) -> list[Cell]:
@@ -148,6 +148,7 @@ class Run(Tabular):
                 shared(Analysis, record["analysis"]),
                 replications=count,
                 checkpoints=tuple(record["checkpoints"]),
+                quantiles=tuple(record.get("quantiles", ())),
                 traces="traces" in record["views"],
                 baseline=designs.get(record["baseline"]),
                 **{key: record["settings"][key] for key in ("seed", "start", "stream_version")},

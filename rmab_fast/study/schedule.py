@@ -28,7 +28,7 @@ def _kept(cell: Cell, tables: frozenset[str]) -> int:
     """How many numbers of one replication are written, at most."""
     arms, design = len(cell.arms), cell.design
     sizes = {
-        "replications": 3 * arms + 2,
+        "replications": (3 + bool(cell.arms.random_means)) * arms + 4,
         "traces": design.horizon * (1 + arms * design.uses_probabilities),
     }
     return sum(sizes.get(table, 0) for table in tables)

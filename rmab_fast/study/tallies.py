@@ -10,11 +10,13 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pyarrow as pa
 
+from rmab_fast.engine.replications import Replications
 from rmab_fast.errors import InputError
 from rmab_fast.inference import tally
+from rmab_fast.inference.quantiles import histograms, merged, quantiles
 from rmab_fast.inference.sums import Array, accumulated, added, terms
 from rmab_fast.inference.tally import Difference, Form, Key, Measure, Tally
-from rmab_fast.study.cell import to_json
+from rmab_fast.study.cell import HISTOGRAMS, to_json
 from rmab_fast.study.parquet import Piece, encoded, opened, pieces_of
 
 _SCHEMA = pa.schema([("layout", pa.string()), ("sums", pa.list_(pa.float64()))])
@@ -37,6 +39,10 @@ def _shapes(layout: str) -> Iterator[tuple[Form, int, list[Key]]]:
         yield Difference(form) if is_paired else form, variables, [Key(*key) for key in keys]
 
 
+def _joined(piece: Piece, first: Array, second: Array) -> Array:
+    return (merged if piece.table == HISTOGRAMS else added)(first, second)
+
+
 class TallyRows:
     """Gathers a row for each piece of a summary, of curves or of comparisons."""
 
@@ -51,14 +57,20 @@ class TallyRows:
         for keys, form, values in measures:
             shapes.append((form, len(values), tuple(keys)))
             sums.append(accumulated(values))
-        new = np.concatenate(sums, axis=None).reshape(-1, 2)
+        self._keep(piece, _layout(tuple(shapes)), np.concatenate(sums, axis=None).reshape(-1, 2))
+
+    def add_histograms(self, piece: Piece, data: Replications) -> None:
+        keys, counts = histograms(data)
+        self._keep(piece, to_json(keys), counts)
+
+    def _keep(self, piece: Piece, layout: str, new: Array) -> None:
         row = self._open.pop((*piece[:3], piece.start), len(self.pieces))
         if row < len(self.pieces):
             self.pieces[row] = self.pieces[row]._replace(stop=piece.stop)
-            self._sums[row] = added(self._sums[row], new)
+            self._sums[row] = _joined(piece, self._sums[row], new)
         else:
             self.pieces.append(piece)
-            self._layouts.append(_layout(tuple(shapes)))
+            self._layouts.append(layout)
             self._sums.append(new)
         self._open[*piece[:3], piece.stop] = row
 
@@ -108,7 +120,7 @@ class Totals:
                         f"the tallies of cell {piece.cell} were made by different versions of its "
                         "methods: move the folder `tallies` away, then sweep again"
                     )
-                count, new = count + old.replications, added(old.sums, new)
+                count, new = count + old.replications, _joined(piece, old.sums, new)
             self._totals[piece[:3]] = Total(texts[index], count, new)
 
 
@@ -140,3 +152,10 @@ def finished(totals: Mapping[str, Total]) -> Iterator[Sheet]:
             every_key += keys
             first += size
         yield Sheet(cells, every_key, *map(np.hstack, zip(*parts, strict=True)))
+
+
+def quantiles_of(cell: str, total: Total, levels: list[float], curves: bool) -> Sheet:
+    """A cell's rows of quantiles, from the total of its histograms."""
+    stored = [Key(*key) for key in json.loads(total.layout)]
+    keys, *columns = quantiles(stored, total.sums, levels, curves)
+    return Sheet([cell], keys, *(column[None] for column in columns))

@@ -14,7 +14,7 @@ from rmab_fast.errors import InputError
 from rmab_fast.inference import metrics
 from rmab_fast.inference.metrics import curve_measures
 from rmab_fast.inference.tally import Measure, paired
-from rmab_fast.study.cell import Cell
+from rmab_fast.study.cell import HISTOGRAMS, Cell
 from rmab_fast.study.parquet import Piece
 from rmab_fast.study.rows import ReplicationRows, TraceRows
 from rmab_fast.study.tallies import TallyRows
@@ -76,7 +76,7 @@ def run_batch(tasks: Sequence[Task], tick: Tick | None = None) -> dict[str, byte
             data = play(
                 cell,
                 rows,
-                checkpoints=cell.checkpoints if "curves" in tables else (),
+                checkpoints=cell.checkpoints if tables & {"curves", HISTOGRAMS} else (),
                 traces="traces" in tables,
                 progress=tick and partial(_report, tick, done, work),
             )
@@ -88,6 +88,9 @@ def run_batch(tasks: Sequence[Task], tick: Tick | None = None) -> dict[str, byte
             for table in sorted(tables & set(measures)):
                 piece = Piece(table, cell.id, cell.views[table], rows.start, rows.stop, 1)
                 tallies.add(piece, measures[table])
+            if HISTOGRAMS in tables:
+                piece = Piece(HISTOGRAMS, cell.id, cell.views[HISTOGRAMS], rows.start, rows.stop, 1)
+                tallies.add_histograms(piece, data)
         except InputError as error:
             raise InputError(f"{cell}: {error}") from None
         if "replications" in tables:

@@ -21,6 +21,7 @@ def command(
     horizon: Annotated[str, _design("N", "Rounds, or their cap under a stopping rule.")],
     randomizer: Annotated[str, _design("PART", "water_filling:scale=4, for example.")] = "none",
     ties: Annotated[str, _design("WORD", "random or first.")] = "random",
+    opening: Annotated[str, _design("WORD", "shuffled, turns, random or none.")] = "shuffled",
     stop: Annotated[str, _design("PART", "gap_stop:0.5 or posterior_stop, for example.")] = "none",
     choose: Annotated[str, _design("PART", "largest_mean, most_pulled or fixed_arm.")] = "none",
     batches: Annotated[str, _design("PART", "size=50 or looks=100,200, for example.")] = "none",
@@ -52,6 +53,9 @@ def command(
     checkpoints: Annotated[
         str | None, _option("Run", "T,T,...", "Also print bias and regret after these rounds.")
     ] = None,
+    quantiles: Annotated[
+        str | None, _option("Run", "P,P,...", "Also print these quantiles of regret and pulls.")
+    ] = None,
     out: Annotated[
         Path | None, _option("Run", "DIR", "Keep the results as Parquet in a run folder.")
     ] = None,
@@ -76,7 +80,7 @@ def command(
     from rmab_fast.inference.summary import Analysis
     from rmab_fast.model.arms import Arms
     from rmab_fast.model.design import Design
-    from rmab_fast.model.spec import Count, Index, Round, Seed
+    from rmab_fast.model.spec import Count, Index, Probability, Round, Seed
     from rmab_fast.report.single import describe_cell
 
     gc.freeze()
@@ -90,7 +94,8 @@ def command(
         return given({name: annotation for name, (_, annotation) in kind.settings().items()})
 
     counts = {"replications": Count, "seed": Seed, "start": Index, "threads": Count}
-    run = given({"arms": Arms, "checkpoints": tuple[Round, ...], **counts})
+    lists = {"checkpoints": tuple[Round, ...], "quantiles": tuple[Probability, ...]}
+    run = given({"arms": Arms, **lists, **counts})
     design = Design(**settings(Design), lower_is_better=lower_is_better)
     pairs = [spelled("--contrast", text, tuple[str, str]) for text in contrast or ()]
     analysis = Analysis(

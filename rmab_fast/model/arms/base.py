@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from rmab_fast.errors import InputError, unknown
+from rmab_fast.model.arms.means import Means
 from rmab_fast.model.control import control_among
 from rmab_fast.model.drift import Drift
 from rmab_fast.model.spec import (
@@ -120,6 +121,17 @@ class Arms(Spec, abstract=True):
             raise InputError(f"names = {names}: should be {len(self)} different names, one an arm")
 
     @property
+    def random_means(self) -> Means | None:
+        """The law of the true means, if each replication draws its own."""
+        means: Any = self.means
+        return means if isinstance(means, Means) else None
+
+    @property
+    def centres(self) -> tuple[float, ...]:
+        """The true means, or their expected values if they are random."""
+        return (law.average,) * len(law) if (law := self.random_means) else self.means
+
+    @property
     def labels(self) -> tuple[str, ...]:
         """The names, or else the indices as text."""
         return self.names or tuple(map(str, range(len(self))))
@@ -173,7 +185,7 @@ class Arms(Spec, abstract=True):
     def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
         """The traits and the table that the sampler reads."""
         traits = np.zeros(len(self), TRAITS)
-        traits["level"] = self.means
+        traits["level"] = self.centres
         return traits, np.empty(0)
 
     def totals(self, most: int) -> Totals | None:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from rmab_fast.errors import InputError
 from rmab_fast.model.arms.base import (
     ARM_COUNT,
     TRAITS,
@@ -20,6 +21,7 @@ from rmab_fast.model.arms.base import (
     tabled,
     tallied,
 )
+from rmab_fast.model.arms.means import BetaMeans, Means, or_random
 from rmab_fast.model.drift import Drift
 from rmab_fast.model.spec import (
     PerArm,
@@ -32,6 +34,9 @@ from rmab_fast.model.spec import (
 from rmab_fast.native.routine import inline
 from rmab_fast.random.totals import NORMAL, SUCCESSES
 from rmab_fast.random.variates import exponential, normal, student_t, uniform
+
+_Reals: Any = or_random(Real, Means)
+_Rates: Any = or_random(Probability, BetaMeans)
 
 
 @inline
@@ -46,6 +51,8 @@ class _Drifting(Arms, abstract=True):
 
     def _check(self) -> None:
         super()._check()
+        if self.drift and self.random_means:
+            raise InputError("a drift starts from fixed means, so it cannot go with random ones")
         for means in self.drift.later_means() if self.drift else ():
             validated("drift means", means, self.settings()["means"][1])
             per_arm("drift means", means, len(self))
@@ -65,7 +72,7 @@ def _normal(word: Any, second_word: Any, shape: float) -> Any:
 class Gaussian(_Drifting):
     """Normal rewards, with one `sd` or one for each arm."""
 
-    means: Annotated[tuple[Real, ...], ARM_COUNT]
+    means: _Reals
     sd: PerArm = 1.0
 
     sampler = Sampler(_normal, _shift_and_scale)
@@ -83,7 +90,7 @@ class Gaussian(_Drifting):
         return self.sds
 
     def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        return _centred(self.means, self.sds)
+        return _centred(self.centres, self.sds)
 
     def totals(self, most: int) -> Totals | None:
         columns = np.repeat(self.sds, 4).reshape(-1, 2, 2).astype(float)
@@ -93,7 +100,7 @@ class Gaussian(_Drifting):
 class StudentT(_Drifting):
     """Heavy-tailed rewards: mean + `scale` × Student's t on `df` degrees of freedom."""
 
-    means: Annotated[tuple[Real, ...], ARM_COUNT]
+    means: _Reals
     df: Annotated[Real, Field(gt=1)]
     scale: PerArm = 1.0
 
@@ -113,7 +120,7 @@ class StudentT(_Drifting):
         return tuple(factor * scale for scale in per_arm("StudentT.scale", self.scale, len(self)))
 
     def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
-        return _centred(self.means, per_arm("StudentT.scale", self.scale, len(self)))
+        return _centred(self.centres, per_arm("StudentT.scale", self.scale, len(self)))
 
 
 @inline
@@ -124,7 +131,7 @@ def _success(arm: Traits, table: Any, word: Any, variate: Any, index: int) -> fl
 class Bernoulli(_Drifting):
     """Rewards of 1 with the probabilities in `means`, and otherwise 0."""
 
-    means: Annotated[tuple[Probability, ...], ARM_COUNT]
+    means: _Rates
 
     sampler = Sampler(no_variate, _success)
 
@@ -134,7 +141,7 @@ class Bernoulli(_Drifting):
 
     @property
     def sds(self) -> tuple[float, ...]:
-        return tuple(math.sqrt(p * (1 - p)) for p in self.means)
+        return tuple(math.sqrt(p * (1 - p)) for p in self.centres)
 
     @property
     def support(self) -> tuple[float, float]:
