@@ -57,7 +57,7 @@ def test_with_one_seed_it_retraces_a_simulated_batched_run():
 def test_pending_outcomes_are_not_counted():
     log = {"arm": ["A", "B", "A", "B", "B"], "reward": [1.0, 0.2, 0.6, None, None]}
     chance = stats.norm.cdf((0.8 - 0.2) / np.sqrt(1 / 2 + 1))
-    new = rf.allocate(log, THOMPSON, count=3)
+    new = rf.allocate(log, THOMPSON, arms=["A", "B"], count=3, seed=1)
     assert new.probabilities == pytest.approx(np.array([[chance, 1 - chance]] * 3), abs=1e-6)
 
 
@@ -66,7 +66,7 @@ def test_pending_outcomes_are_not_counted():
 )
 def test_arms_with_no_outcome_yet_all_keep_a_chance(policy):
     log = {"arm": ["A", "B"], "reward": [None, None]}
-    new = rf.allocate(log, rf.Design(policy, horizon=100), arms=["A", "B"], count=60)
+    new = rf.allocate(log, rf.Design(policy, horizon=100), arms=["A", "B"], count=60, seed=1)
     assert 15 < new.arm.sum() < 45
 
 
@@ -94,12 +94,7 @@ def test_the_end_is_announced():
             "round 3",
         ),
         (rf.Log([0, 1, 0], [1, 0, 0]), THOMPSON.replace(horizon=2), {}, "past the horizon"),
-        (
-            None,
-            rf.Design(rf.Greedy(), rf.PrivateCounter(1, (0, 1)), horizon=9),
-            {"arms": 2},
-            "secret",
-        ),
+        (None, THOMPSON, {"arms": 2}, "secret"),
     ],
 )
 def test_what_is_missing_is_asked_for(log, design, settings, reason):

@@ -48,7 +48,7 @@ def test_a_late_outcome_counts_from_the_round_after_it_arrives(delay):
         first, second = (log.reward[known & (log.arm == k)] for k in range(2))
         z = (first.mean() - second.mean()) / np.sqrt(1 / len(first) + 1 / len(second))
         assert chances[t, 0] == pytest.approx(stats.norm.cdf(z), abs=1e-6)
-        n, total = seen_at(design, log, t, History(arrival))
+        _, n, total = seen_at(design, log, t, History(arrival))
         assert (n[0], total[1]) == pytest.approx((len(first), second.sum()))
 
 
@@ -124,7 +124,7 @@ def test_rows_of_counts_give_what_their_subjects_would(arms, design, feedback):
 def test_a_look_inside_a_day_of_counts_sees_its_arms_in_proportion():
     design = rf.Design(rf.Thompson(family="bernoulli"), horizon=10**9, batches=rf.Batches(size=60))
     log = rf.Log([0, 1], [0.2, 0.6], count=[50, 50], batch=[1, 1])
-    n, total = seen_at(design, log, 60)
+    _, n, total = seen_at(design, log, 60)
     assert (n, total) == (pytest.approx([30, 30]), pytest.approx([6, 18]))
     better = stats.beta(7, 25).expect(stats.beta(19, 13).cdf)
     assert follow(design, log, 2, extra=1).propensities[-1, 0] == pytest.approx(better, abs=1e-6)

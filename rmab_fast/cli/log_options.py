@@ -17,7 +17,17 @@ Arms = Annotated[
     str | None, typer.Option(help="The arms' names in order, as A,B,C, or their number.")
 ]
 Family = Annotated[str | None, typer.Option(help="gaussian, bernoulli, poisson or exponential.")]
-Seed = Annotated[int | None, typer.Option(help="By default the design file's, or else 0.")]
+Seed = Annotated[
+    int | None, typer.Option(help="By default the design file's, unless that is secret; or else 0.")
+]
+Record = Annotated[
+    str | None,
+    typer.Option(
+        help="The .jsonl file of what each look saw and decided, or none. By default it is "
+        "LOG.record.jsonl.",
+        metavar="FILE",
+    ),
+]
 ArmColumn = Annotated[str | None, _column("The column of arms.")]
 RewardColumn = Annotated[str | None, _column("The column of outcomes.")]
 TimeColumn = Annotated[str | None, _column("The column that orders the rows, or none.")]
@@ -58,7 +68,7 @@ def split(text: str | None) -> Any:
 
 def shared(context: typer.Context) -> dict[str, Any]:
     """The options above, as the arguments that `analyze` and `allocate` both take."""
-    names = "arm reward time batch propensity sd_column feedback subject where sheet decimal"
+    names = "arm reward time batch propensity sd_column feedback subject where sheet decimal record"
     given = {
         name: context.params[name] for name in (*names.split(), "family", "seed", "arms", "sd")
     }

@@ -53,7 +53,7 @@ class Path(NamedTuple):
     chosen: int
     rounds: int
     state: RuleState
-    overruled: tuple[int, ...]
+    overruled: tuple[int, int]
 
 
 def last_look(design: Design, arms: int, t: int) -> int:
@@ -118,8 +118,8 @@ class _Walk:
 
     def path(self, arm: Any, propensities: Any, arrays: Arrays) -> Path:
         chosen, rounds = (int(arrays[name][0]) for name in ("chosen", "stopping_time"))
-        decision, overruled = Decision(arrays["decision"][0]), tuple(self.overruled.tolist())
-        return Path(arm, propensities, decision, chosen, rounds, self.state, overruled)
+        decision, (first, count) = Decision(arrays["decision"][0]), self.overruled.tolist()
+        return Path(arm, propensities, decision, chosen, rounds, self.state, (first, count))
 
     def follow(self, extra: int) -> Path:
         arm, outcome, arrival = self.log.arm, self.outcome, self.history.arrival
@@ -143,6 +143,12 @@ class _Walk:
         """The share of each row whose outcome a look sees."""
         due = self.ends <= look - self.design.delay * (look < self.design.horizon)
         return due if self.history.arrival is None else due & (self.history.arrival <= look)
+
+    def by_arm(self, values: Any) -> NDArray[Any]:
+        return np.bincount(self.log.arm, values, self.arms)
+
+    def pulls(self, t: int) -> NDArray[np.int64]:
+        return np.bincount(self.log.arm[:t], minlength=self.arms)
 
 
 class _CountsWalk(_Walk):
@@ -180,12 +186,9 @@ class _CountsWalk(_Walk):
     def seen(self, look: int) -> NDArray[Any]:
         return self._share(look - self.design.delay * (look < self.design.horizon))
 
-    def _by_arm(self, values: Any) -> NDArray[Any]:
-        return np.bincount(self.log.arm, values, self.arms)
-
-    def _pulls(self, t: int) -> NDArray[np.int64]:
+    def pulls(self, t: int) -> NDArray[np.int64]:
         """Whole numbers that add up to t."""
-        exact = self._by_arm(self._share(t) * self.count)
+        exact = self.by_arm(self._share(t) * self.count)
         pulls = exact.astype(np.int64)
         pulls[np.argsort(pulls - exact, kind="stable")[: t - pulls.sum()]] += 1
         return pulls
@@ -197,7 +200,7 @@ class _CountsWalk(_Walk):
         job.fields.update(first_round=look + 1, delay=0, postponed_look=postponed)
         job.fields["first_look"] = look or next_look(self.design, self.arms, 0)
         shares = self._share(self.log.rounds if last >= self.log.rounds else look), self.seen(look)
-        sums = [self._by_arm(share * column) for share in shares for column in self.sums]
+        sums = [self.by_arm(share * column) for share in shares for column in self.sums]
         known = dict(enumerate([pulls, *sums]))
         known |= {row: self.state[name] for name, row in _rule_rows(job).items() if self.state}
         for row, first in zip(job.inputs["carried"], job.inputs["initial"], strict=True):
@@ -213,11 +216,11 @@ class _CountsWalk(_Walk):
         looks = np.array([last_look(design, arms, t) for t in self.starts.tolist()], int)
         look, chances = last_look(design, arms, rounds), np.full((len(looks), arms), np.nan)
         for t in sorted(t for t in {*looks.tolist(), *self.history.rulings} if t < look):
-            arrays = self._play(t, self._pulls(t), [], t + 1, t + 1)
+            arrays = self._play(t, self.pulls(t), [], t + 1, t + 1)
             if "propensities" in arrays:
                 chances[looks == t] = arrays["propensities"][0, 0]
-        pulls = self._pulls(look)
-        script = np.repeat(np.arange(arms), self._pulls(rounds) - pulls)
+        pulls = self.pulls(look)
+        script = np.repeat(np.arange(arms), self.pulls(rounds) - pulls)
         # Each later look gets a run of its own, as outcomes that were not due may be by then.
         arm, rows, end = [self.log.arm.astype(np.int16)], [], rounds + extra
         while True:
@@ -265,9 +268,8 @@ def follow(
 
 def seen_at(
     design: Design, log: Log, look: int, history: History | None = None
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    """The number and the sum of each arm's outcomes that a look sees."""
+) -> list[NDArray[Any]]:
+    """Each arm's subjects at a look, and the number and the sum of the outcomes that it sees."""
     walk = _walk(design, log, log.arms, history, 0, 0)
     weight = walk.seen(look) * ~np.isnan(walk.outcome) * (1 if log.count is None else log.count)
-    total = weight * np.nan_to_num(walk.outcome)
-    return np.bincount(log.arm, weight, log.arms), np.bincount(log.arm, total, log.arms)
+    return [walk.pulls(look), walk.by_arm(weight), walk.by_arm(weight * np.nan_to_num(log.seen))]

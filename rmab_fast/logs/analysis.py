@@ -26,9 +26,12 @@ from rmab_fast.inference.t_tests import Naive
 from rmab_fast.logs.design_check import Unlikely
 from rmab_fast.logs.evidence import evidence
 from rmab_fast.logs.groups import FindingsByGroup, analyze_groups
+from rmab_fast.logs.keeping import keeps_none, read_record
 from rmab_fast.logs.reading import as_log
+from rmab_fast.logs.seeds import is_guessable
 from rmab_fast.logs.setting import Setting
 from rmab_fast.model.spec import Real, validated
+from rmab_fast.tabular import Table, Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,7 +54,7 @@ _MOST_NAMED = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Findings:
+class Findings(Tabular):
     """`table` has a row for each method and target: an `arm`'s mean, less that of any `versus`.
 
     `assumptions` holds what each method takes for granted. `notes` tell what became of the rows,
@@ -69,11 +72,26 @@ class Findings:
     arm_null: float | None
     seed: int
 
-    def plot(self) -> "Figure":
-        """A forest plot."""
+    def to_arrow(self) -> pa.Table:
+        """Its `table`."""
+        return self.table
+
+    def tables(self) -> list[Table]:
+        """The arms, the contrasts and any ratios, as they are printed."""
+        from rmab_fast.report.analysis import findings_tables
+
+        return findings_tables(self)
+
+    def _heading(self) -> str:
+        from rmab_fast.report.analysis import findings_lines
+
+        return "\n".join(line for lines in findings_lines(self) for line in lines)
+
+    def plot(self, ax: Any = None) -> "Figure":
+        """A forest plot, with a panel for the arms and one for the contrasts. `ax` is where."""
         from rmab_fast.report.analysis import forest
 
-        return forest(self)
+        return forest(self, ax)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write CSV, JSON or the forest plot (PNG, SVG, PDF), as the path's suffix says."""
@@ -199,16 +217,17 @@ def analyze(
     design: Any = None,
     *,
     methods: Any = None,
-    alpha: float = 0.05,
-    alternative: Any = "two-sided",
+    alpha: float | None = None,
+    alternative: Any = None,
     contrasts: Any = None,
-    correction: Any = "none",
+    correction: Any = None,
     null: float = 0.0,
     arm_null: float | None = None,
     sd: Any = None,
     family: Any = None,
     arms: Any = None,
     seed: int | None = None,
+    record: Any = None,
     by: Any = None,
     progress: Progress | None = None,
     **reading: Any,
@@ -220,14 +239,25 @@ def analyze(
     control. They are tested against `null`, and arms against `arm_null` if that is given.
     `correction="holm"` adjusts each method's p-values of contrasts as one family. `sd` is the
     rewards' known sd, or "equal". Unless a `family` is given, rewards that are all 0 or 1 are
-    Bernoulli. `arms` and any other arguments are as in `read_log`.
+    Bernoulli. `alpha` is 0.05 and the `alternative` "two-sided", unless they are given here or in
+    the design's file. `record` is as in `allocate`, and `arms` and the rest as in `read_log`.
     """
     if by is not None:  # the titles of columns, with one analysis for each group of their rows
         return analyze_groups(analyze, **locals())
     setting = Setting.of(design, arms=arms, family=family, sd=sd, seed=seed)
     null, arm_null = validated("null", null, Real), validated("arm_null", arm_null, Real | None)
-    contrasts = validated("contrasts", contrasts, Contrasts | None)
-    correction = validated("correction", correction, Correction)
+    setting = setting.with_record(read_record(log, record, reading))
+    if seed is None and not is_guessable(setting.seed or 0):  # findings show their seed
+        setting = setting._replace(seed=None)
+    setting = setting._replace(recalls=not keeps_none(record))
+    given = {"methods": methods or None, "alpha": alpha, "alternative": alternative}
+    given["contrasts"] = validated("contrasts", contrasts, Contrasts | None)
+    given["correction"] = validated("correction", correction, Correction | None)
+    asked: Any = {
+        **setting.analysis,
+        **{n: value for n, value in given.items() if value is not None},
+    }
+    methods = asked.get("methods")
     whole = as_log(log, setting.arms, reading, analyze)
     try:
         data, notes = evidence(whole, setting)
@@ -237,8 +267,8 @@ def analyze(
         data, notes = evidence(whole, setting._replace(design=None))
         notes.append(f"Warning: {reason}. The answers below do not use the design.")
     notes += _checks(data)
-    asked: Any = methods or _default_methods(data, notes)
-    analysis = Analysis(asked, alpha, alternative, contrasts)
+    analysis = Analysis(**asked | {"methods": methods or _default_methods(data, notes)})
+    contrasts, correction = analysis.contrasts, analysis.correction
     question = analysis.question(data.arms)._replace(each_arm=True, null=null)
     chosen = [_with_sd(method, setting.sd) for method in analysis.methods if method != Naive()]
     groups = {m: list(_groups(_answers(m, data, question))) for m in [*chosen, Naive()]}

@@ -9,11 +9,11 @@ import numpy as np
 from rmab_fast.engine.follow import follow, learns_in_turn
 from rmab_fast.errors import InputError
 from rmab_fast.inference.needs import hides_noise, in_any_order, is_fixed
+from rmab_fast.logs.record import Record
 from rmab_fast.model.allocation import Batches
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
 from rmab_fast.model.policies.controls import fixed_shares
-from rmab_fast.model.stopping import Decision
 
 _DEPARTURES = (0.01, 0.1, 0.5)
 _ODDS = 1e9
@@ -33,7 +33,8 @@ class Unlikely(InputError):
 def _refusal(reason: str) -> InputError:
     return InputError(
         f"the design could not have produced this log: {reason}. Check the design, the order of "
-        "the rows and of the arms, or analyse the log without a design"
+        "the rows and of the arms, and that any record from rmab next is beside the log; or "
+        "analyse the log without a design"
     )
 
 
@@ -151,7 +152,17 @@ def _overruled(log: Log, design: Design, first: int, count: int, certain: bool) 
     )
 
 
-def check_log(log: Log, design: Design, notes: list[str]) -> tuple[Log, Design, int]:
+def _on_record(log: Log, design: Design, record: Record) -> tuple[Log, int]:
+    """For a log whose every arm the record assigned. It gets the probabilities that were used."""
+    chances = record.given(0)[1]
+    if chances is not None and log.propensities is None and not len(record.edited(log)):
+        log = replace(log, propensities=None if hides_noise(design) else chances[: len(log)])
+    return log, design.horizon if record.ends_with(log) else log.rounds
+
+
+def check_log(
+    log: Log, design: Design, notes: list[str], record: Record | None = None
+) -> tuple[Log, Design, int]:
     """The log as the design would have ordered it, the design as it ran, and where replays end.
 
     That is the horizon if the design's own rule stopped it, and otherwise the log's last round.
@@ -159,11 +170,15 @@ def check_log(log: Log, design: Design, notes: list[str]) -> tuple[Log, Design, 
     if log.rounds > design.horizon:
         raise _refusal(f"its horizon is {design.horizon:,}, and the log has {log.rounds:,} rounds")
     log, design = _opened(log, design, notes)
+    if record and record.assigned(log):
+        log, end = _on_record(log, design, record)
+        return log, design, end
     if log.count is not None and is_fixed(design):
         notes += _split_notes(log, np.tile(fixed_shares(design.policy, log.arms), (len(log), 1)))
     if log.count is not None and (is_fixed(design) or not _shows_looks(log, design)):
         return log, design, log.rounds
-    path = follow(in_any_order(design), log, log.arms)
+    history = record.history(log) if record else None
+    path = follow(in_any_order(design), log, log.arms, history=history)
     # With outcomes missing, nothing tells for sure which ones each choice had seen.
     certain = not log.pending
     if path.overruled[1]:
@@ -173,4 +188,5 @@ def check_log(log: Log, design: Design, notes: list[str]) -> tuple[Log, Design, 
             opening = design.opening_rounds(log.arms)
             _check_arms(log, path.propensities, opening, design.batches is not None)
         notes += _split_notes(log, path.propensities)
-    return log, design, log.rounds if path.decision == Decision.CAP else design.horizon
+    ended = path.decision or (record and record.ends_with(log))
+    return log, design, design.horizon if ended else log.rounds

@@ -9,6 +9,8 @@ from rmab_fast.errors import InputError
 from rmab_fast.inference.logged import Logged
 from rmab_fast.inference.periods import design_ends, period_ends, window_length
 from rmab_fast.logs.design_check import check_log, rounds_of, with_logged_looks
+from rmab_fast.logs.keeping import recalled
+from rmab_fast.logs.record import Record
 from rmab_fast.logs.setting import Setting, check_rewards
 from rmab_fast.model.arms import Family
 from rmab_fast.model.design import Design
@@ -115,6 +117,26 @@ def _periods(log: Log, batch: Numbers | None, design: Design | None, notes: list
     return np.searchsorted(period_ends(log.rounds, log.arms, looks, stops), looks)[batch]
 
 
+def _record(log: Log, design: Design, setting: Setting, notes: list[str]) -> Record | None:
+    """The experiment's record, if there is one and it is of this design."""
+    assert log.names
+    record = setting.record or (recalled(design, log) if setting.recalls else None)
+    if record and (changed := record.differences(design, log.names)):
+        notes.append(
+            f"Warning: the experiment on record has a different {', '.join(changed)}, so the "
+            "record is not used."
+        )
+        return None
+    notes += record.departures(log) if record else []
+    if record and design.stop and (end := record.ending):
+        why = "at its horizon" if end["decision"] == "horizon" else f"for {end['decision']}"
+        notes.append(
+            f"By its record the trial ended {why} after round {record.settled:,}, and chose "
+            f"{record.names[end['chosen']]}."
+        )
+    return record
+
+
 def evidence(log: Log, setting: Setting) -> tuple[Logged, list[str]]:
     """The log as methods read it, checked against any design, and notes on its rows."""
     notes, design = list(getattr(log, "notes", ())), setting.design
@@ -122,27 +144,30 @@ def evidence(log: Log, setting: Setting) -> tuple[Logged, list[str]]:
     missing = np.isnan(log.reward)
     if missing.all():
         raise InputError("the log has no outcomes to analyse")
-    if pending := int(missing.sum()):
-        if not design or log.rounds < design.horizon:
-            log = rounds_of(log, slice(len(log) - int(missing[::-1].argmin())))
-        notes.append(
-            f"Left out {pending:,} row{'s' * (pending > 1)} with a pending outcome, which is safe "
-            "only if being pending has nothing to do with the outcome."
-        )
     steers = setting.policy_family
     counted = steers if steers in ("poisson", "exponential") else None
     named = setting.family or (counted if log.feedback is None else None)
     family = _family(log, log.reward, named)
     check_rewards(log, named)
-    arms, end, batch = setting.logged_arms(log, family), log.rounds, _logged_batches(log)
+    arms, record = setting.logged_arms(log, family), None
     if design:
         seen = log if log.feedback is None else replace(log, reward=log.feedback, sd=None)
         check_rewards(seen, steers)
         known = (
             arms if seen is log else setting.logged_arms(log, _family(seen, seen.reward, counted))
         )
-        design = with_logged_looks(design.resolve(known.known), log, batch)
-        log, design, end = check_log(log, design, notes)
+        design = design.resolve(known.known)
+        record = _record(log, design, setting, notes)
+    if pending := int(missing.sum()):
+        if not (design and log.rounds == design.horizon) and not (record and record.ending):
+            log = rounds_of(log, slice(len(log) - int(missing[::-1].argmin())))
+        notes.append(
+            f"Left out {pending:,} row{'s' * (pending > 1)} with a pending outcome, which is safe "
+            "only if being pending has nothing to do with the outcome."
+        )
+    end, batch = log.rounds, _logged_batches(log)
+    if design:
+        log, design, end = check_log(log, with_logged_looks(design, log, batch), notes, record)
         if design.batches and log.count is None:  # the design's own batches decide
             log, batch = replace(log, batch=None), design.batch_of(log.arms, len(log))
     period = _periods(log, batch, design, notes)

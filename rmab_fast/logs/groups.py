@@ -72,7 +72,7 @@ class FindingsByGroup(Mapping[Key, "Findings"], Tabular):
     def _heading(self) -> str:
         return f"Findings by {', '.join(self.by)}. Print them to see what each method assumes."
 
-    def plot(self) -> "Figure":
+    def plot(self, ax: Any = None) -> "Figure":
         """One forest plot of all the groups."""
         tables = []
         for key, findings in self.items():
@@ -80,7 +80,7 @@ class FindingsByGroup(Mapping[Key, "Findings"], Tabular):
             arms = [f"{group}: {arm}" for arm in table["arm"].to_pylist()]
             tables.append(table.set_column(table.column_names.index("arm"), "arm", [arms]))
         methods = {m: text for found in self.values() for m, text in found.assumptions.items()}
-        return replace(findings, table=pa.concat_tables(tables), assumptions=methods).plot()
+        return replace(findings, table=pa.concat_tables(tables), assumptions=methods).plot(ax)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write CSV, JSON or the forest plot (PNG, SVG, PDF), as the path's suffix says."""

@@ -1,5 +1,6 @@
 """What is known of the experiment behind a log: its design, its arms and their rewards."""
 
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -8,6 +9,8 @@ import numpy as np
 
 from rmab_fast.errors import InputError
 from rmab_fast.inference.logged import LoggedArms
+from rmab_fast.inference.summary import Analysis
+from rmab_fast.logs.record import Record
 from rmab_fast.model.arms import Arms, Family
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
@@ -17,6 +20,7 @@ from rmab_fast.study.grid import Study
 from rmab_fast.study.reading import read_table
 
 _OWN = ("arms", "family", "sd", "seed")
+_OF_ANALYSIS = tuple(Analysis.settings())
 
 
 def _names(arms: Any) -> Any:
@@ -29,15 +33,28 @@ def _one(designs: list[Any]) -> Any:
     return designs[0]
 
 
+def _from_study(study: Study) -> dict[str, Any]:
+    cell, usual = _one(study.replace(baseline=None).cells()), vars(Analysis())
+    if study.plan is not None and cell.design.stop:
+        raise InputError(
+            "this study has a [plan], so its stopping rule is not calibrated yet: use the design "
+            "file that rmab plan writes, or remove the [plan] to run the rule as it stands"
+        )
+    analysis = {name: value for name, value in vars(cell.analysis).items() if value != usual[name]}
+    seed = cell.seed or None  # every study that gives none has 0
+    return {"design": cell.design, "arms": _names(cell.arms), "seed": seed, "analysis": analysis}
+
+
 def _from_file(path: Path) -> dict[str, Any]:
-    """A design with any of `_OWN` beside it, or a study of one cell."""
+    """A design with any of `_OWN` and `_OF_ANALYSIS` beside it, or a study of one cell."""
     table = read_table(path)
     arms = next((value for key, value in table.items() if key.lower() == "arms"), ())
     if "grid" in table or any(isinstance(entry, dict) for entry in listed(arms)):
-        cell = _one(Study(**table).replace(baseline=None).cells())
-        return {"design": cell.design, "arms": _names(cell.arms), "seed": cell.seed}
-    table = respelled(table, (*Design.settings(), *_OWN), "design setting")
+        return _from_study(Study(**table))
+    table = respelled(table, (*Design.settings(), *_OWN, *_OF_ANALYSIS), "design setting")
     own = {name: table.pop(name) for name in _OWN if name in table}
+    own["analysis"] = {name: table.pop(name) for name in _OF_ANALYSIS if name in table}
+    Analysis(**own["analysis"])  # a slip shows when the experiment starts, and not at its end
     axes = {name: expand(name, value, Design.settings()[name][1]) for name, value in table.items()}
     return own | {"design": Design.from_dict(_one(list(crossed(axes))))}
 
@@ -50,6 +67,11 @@ class Setting(NamedTuple):
     family: Family | None
     sd: PerArm | Literal["equal"] | None
     seed: int | None
+    analysis: Mapping[str, Any] = {}
+    """The settings of an `Analysis` that the file gives."""
+    record: Record | None = None
+    recalls: bool = True
+    """Whether a record that this process keeps may stand in for one from a file."""
 
     @classmethod
     def of(cls, design: Any, **given: Any) -> "Setting":
@@ -60,7 +82,13 @@ class Setting(NamedTuple):
         values = filed | {name: value for name, value in given.items() if value is not None}
         kinds: dict[str, Any] = {"design": Design, "arms": Any, "family": Family, "seed": Seed}
         kinds["sd"] = PerArm | Literal["equal"]
-        return cls(**{n: validated(n, values.get(n), kind | None) for n, kind in kinds.items()})
+        checked = {n: validated(n, values.get(n), kind | None) for n, kind in kinds.items()}
+        return cls(**checked, analysis=filed.get("analysis", {}))
+
+    def with_record(self, record: Record | None) -> "Setting":
+        """Arms that are not named take the record's order, as the rows give them at random."""
+        unnamed = record and (self.arms is None or str(self.arms) == str(len(record.names)))
+        return self._replace(record=record, arms=record.names if record and unnamed else self.arms)
 
     @property
     def policy_family(self) -> Family | None:

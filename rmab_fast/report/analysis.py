@@ -1,11 +1,11 @@
-"""A log's findings and its next assignment, as text and a forest plot."""
+"""A log's findings, as text and a forest plot."""
 
 import math
 import textwrap
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, cast
 
-from rmab_fast.logs import Assignment, Findings
+from rmab_fast.logs import Findings
 from rmab_fast.report.tables import Row, Table, text_of
 
 if TYPE_CHECKING:
@@ -98,8 +98,8 @@ def _shortfalls(findings: Findings) -> Iterable[str]:
         yield f"{method} has no answer for {textwrap.shorten(', '.join(targets), 200)}: {reason}."
 
 
-def describe_findings(findings: Findings) -> str:
-    """What `print(findings)` shows."""
+def findings_lines(findings: Findings) -> tuple[list[str], list[str]]:
+    """What is said before the tables, and after them."""
     sided = (
         ""
         if findings.alternative == "two-sided"
@@ -108,17 +108,25 @@ def describe_findings(findings: Findings) -> str:
     top = [f"{findings.rounds:,} outcomes.{sided}", *findings.notes]
     if findings.correction == "holm":
         top.append("The contrasts' p-values have Holm's correction; the intervals do not.")
+    bottom = [f"{method} assumes {text}." for method, text in findings.assumptions.items()]
+    bottom[-1] += " If so, this is your answer (Welch's test); if not, it is for comparison only."
+    return top, [*bottom, *_shortfalls(findings)]
+
+
+def findings_tables(findings: Findings) -> list[Table]:
     groups, level = _by_target(findings), _level(findings)
     parts = zip(("arm", "contrast"), groups, (findings.arm_null, findings.null), strict=True)
     tables = [_findings_table(*part, level) for part in parts if part[1]]
-    tables += _ratio_tables(groups[1], level)
-    bottom = [f"{method} assumes {text}." for method, text in findings.assumptions.items()]
-    bottom[-1] += " If so, this is your answer (Welch's test); if not, it is for comparison only."
-    blocks = ("\n".join(map(text_of, lines)) for lines in (top, [*bottom, *_shortfalls(findings)]))
-    return "\n\n".join([next(blocks), *map(str, tables), next(blocks)])
+    return tables + _ratio_tables(groups[1], level)
 
 
-def forest(findings: Findings) -> "Figure":
+def describe_findings(findings: Findings) -> str:
+    """What `print(findings)` shows."""
+    top, bottom = ("\n".join(map(text_of, lines)) for lines in findings_lines(findings))
+    return "\n\n".join([top, *map(str, findings_tables(findings)), bottom])
+
+
+def forest(findings: Findings, ax: Any = None) -> "Figure":
     """Each estimate on its interval. An arrow marks a side that is unbounded."""
     from rmab_fast.report import style
 
@@ -130,8 +138,13 @@ def forest(findings: Findings) -> "Figure":
     lines = min(max(len(targets) for _, targets, _ in panels), _MOST_PLOTTED)
     longest = min(max(len(_target(rows[0])) for rows in panels[-1][1]), 48)
     size = 4.2 + 0.05 * longest, 1.3 + lines * (0.1 + 0.12 * len(methods))
-    figure, grid = style.new_figure(1, len(panels), panel=size)
-    for axes, (title, targets, x) in zip(grid.flat, panels, strict=True):
+    if ax is None:
+        figure, grid = style.new_figure(1, len(panels), panel=size)
+        places = list(grid.flat)
+    else:
+        places = style.given_panels(ax, len(panels), len(panels))
+        figure = cast("Figure", places[0].get_figure(root=True))
+    for axes, (title, targets, x) in zip(places, panels, strict=True):
         if len(targets) > lines:
             title, targets = f"{title} (the first {lines})", targets[:lines]
         drawn = [(y, row) for y, rows in enumerate(targets) for row in rows if not row["refused"]]
@@ -160,22 +173,5 @@ def forest(findings: Findings) -> "Figure":
         axes.set(xlim=(left, right), ylim=(len(targets) - 0.5, -0.5))
         axes.set_yticks(range(len(targets)), names)
         style.label(axes, title, f"{x}, with {_level(findings)} interval")
-    style.legend(figure, grid.flat)
+    style.legend(figure if ax is None else places[-1], places)
     return figure
-
-
-def describe_assignment(assignment: Assignment) -> str:
-    """What `print(assignment)` shows."""
-    if assignment.decision is not None and assignment.chosen is not None:
-        reason = {0: "its horizon", 1: "its stopping rule"}.get(
-            assignment.decision, f"its rule for {assignment.decision.word}"
-        )
-        chosen = text_of(assignment.names[assignment.chosen])
-        last = assignment.first - 1
-        return f"The design ended after round {last:,}, by {reason}. It chooses {chosen}."
-    table = assignment.table.drop_columns("reward")
-    header = [
-        name.replace("propensity_", "P(", 1) + ")" if name.startswith("propensity_") else name
-        for name in table.column_names
-    ]
-    return str(Table(header, list(zip(*table.to_pydict().values(), strict=True))))

@@ -28,14 +28,19 @@ def checked_path(path: str | PathLike[str], formats: tuple[str, ...], *inputs: A
     return path
 
 
+def _json_rows(table: pa.Table) -> list[dict[str, Any]]:
+    # JSON has no infinity; `float` in Python and `Number` in JavaScript read these words.
+    words = {math.inf: "Infinity", -math.inf: "-Infinity"}
+    return [{name: words.get(v, v) for name, v in row.items()} for row in table.to_pylist()]
+
+
 def _save_table(path: Path, table: pa.Table, about: dict[str, Any]) -> None:
     if path.suffix.lower() == ".csv":
         write_csv(path, table)
         return
-    # JSON has no infinity; `float` in Python and `Number` in JavaScript read these words.
-    words = {math.inf: "Infinity", -math.inf: "-Infinity"}
-    rows = [{name: words.get(v, v) for name, v in row.items()} for row in table.to_pylist()]
-    text = json.dumps(about | {"rows": rows}, indent=1, ensure_ascii=False, allow_nan=False)
+    text = json.dumps(
+        about | {"rows": _json_rows(table)}, indent=1, ensure_ascii=False, allow_nan=False
+    )
     path.write_text(text, "utf-8")
 
 
@@ -57,8 +62,15 @@ def save_findings(findings: Findings | FindingsByGroup, path: str | PathLike[str
 
 def save_assignment(assignment: Assignment, path: str | PathLike[str]) -> None:
     decision, chosen = assignment.decision, assignment.chosen
-    about = {
+    about: dict[str, Any] = {
         "decision": None if decision is None else decision.name.lower(),
         "chosen": None if chosen is None else assignment.names[chosen],
+        "waiting": assignment.waiting,
+        "notes": assignment.notes,
+        "look": None,
     }
+    if look := assignment.look:
+        thresholds = look.ruling.thresholds if look.ruling else {}
+        arms = _json_rows(look.to_arrow())
+        about["look"] = {"round": look.round, "thresholds": thresholds, "arms": arms}
     _save_table(checked_path(path, TABLE_FORMATS), assignment.table, about)

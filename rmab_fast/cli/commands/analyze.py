@@ -27,10 +27,16 @@ def command(
         ),
     ] = None,
     correction: Annotated[
-        str, typer.Option(help="none, or holm to adjust the contrasts' p-values.")
-    ] = "none",
-    alpha: Annotated[float, typer.Option(help="One minus the intervals' level.")] = 0.05,
-    alternative: Annotated[str, typer.Option(help="two-sided, greater or less.")] = "two-sided",
+        str | None, typer.Option(help="none, or holm to adjust the contrasts' p-values.")
+    ] = None,
+    alpha: Annotated[
+        float | None,
+        typer.Option(help="One minus the intervals' level: the design file's, or else 0.05."),
+    ] = None,
+    alternative: Annotated[
+        str | None,
+        typer.Option(help="greater or less. By default the design file's, or else two-sided."),
+    ] = None,
     null: Annotated[
         float, typer.Option(help="The difference that contrasts are tested against.")
     ] = 0.0,
@@ -41,6 +47,7 @@ def command(
     family: options.Family = None,
     arms: options.Arms = None,
     seed: options.Seed = None,
+    record: options.Record = None,
     out: Annotated[
         list[Path] | None,
         typer.Option(

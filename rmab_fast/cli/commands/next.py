@@ -12,7 +12,12 @@ def command(
     context: typer.Context,
     log: options.LogFile,
     design: Annotated[Path, typer.Option(help=options.DESIGN_HELP)],
-    seed: options.Seed = None,
+    seed: Annotated[
+        int | None,
+        typer.Option(
+            envvar="RMAB_SEED", help="The experiment's secret. Leave it out to be offered one."
+        ),
+    ] = None,
     arms: options.Arms = None,
     count: Annotated[
         list[str] | None,
@@ -26,6 +31,10 @@ def command(
     ] = None,
     family: options.Family = None,
     out: Annotated[Path | None, typer.Option(help="A .csv or .json file for the new rows.")] = None,
+    record: options.Record = None,
+    final: Annotated[
+        bool, typer.Option("--final", help="At the horizon, take the pending outcomes as lost.")
+    ] = False,
     arm: options.ArmColumn = None,
     reward: options.RewardColumn = None,
     time: options.TimeColumn = None,
@@ -46,7 +55,7 @@ def command(
     path = out and checked_path(out, TABLE_FORMATS, log, design)
     with progress("assigning"):
         given = [int(text) if text.lstrip("-").isdecimal() else text for text in count or ()]
-        assignment = allocate(log, design, count=given, **options.shared(context))
+        assignment = allocate(log, design, count=given, final=final, **options.shared(context))
     print(assignment)
     if path:
         assignment.save(path)
