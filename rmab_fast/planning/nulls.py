@@ -4,9 +4,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from rmab_fast.engine.totals.choice import segments_of
 from rmab_fast.model.arms import Arms, Bernoulli, Exponential, Gaussian, Resample, StudentT
 from rmab_fast.model.design import Design
 from rmab_fast.model.drift import Steps, Trend
+
+_LONG_TRIAL, _STAIRS = 10_000, 50
 
 
 def _levelled(arms: Arms, compared: Sequence[int], *models: int) -> Arms:
@@ -44,7 +47,8 @@ def drifting(null: Arms, design: Design) -> Arms:
     """The null, with a baseline that rises by one sd over the trial.
 
     A bounded mean at most doubles, and moves at most halfway to its upper bound. Arms that cannot
-    drift are replaced by ones of the same means that can, and that the policy can take.
+    drift are replaced by ones of the same means that can, and that the policy can take. A trend
+    is played round by round, so a long trial that can be played by totals rises in small steps.
     """
     means, (low, high) = null.means, design.policy.support
     if not isinstance(null, Gaussian | StudentT | Bernoulli | Exponential):
@@ -57,4 +61,13 @@ def drifting(null: Arms, design: Design) -> Arms:
     low, high = null.support
     sd = null.sds[0] if null.sds[0] < math.inf else 1.0
     rise = min(sd, max(means) - low, (high - max(means)) / 2)
-    return null.replace(drift=Trend(tuple(float(f"{mean + rise:.14g}") for mean in null.means)))
+
+    def risen(share: float) -> tuple[float, ...]:
+        return tuple(float(f"{mean + share * rise:.14g}") for mean in null.means)
+
+    if design.horizon >= _LONG_TRIAL:
+        after = tuple(design.horizon * i // (_STAIRS + 1) for i in range(1, _STAIRS + 1))
+        steps = Steps(after, tuple(risen(i / _STAIRS) for i in range(1, _STAIRS + 1)))
+        if segments_of(stepped := null.replace(drift=steps), design):
+            return stepped
+    return null.replace(drift=Trend(risen(1)))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from rmab_fast.engine.totals.choice import segments_of
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.planning.criterion import Criterion, Threshold
@@ -62,10 +63,15 @@ class PowerCurve:
         share = min(max(power, 1 / replications), 1 - 1 / replications)
         return math.hypot(probit_error(share, replications), self.leverage * threshold)
 
-    def trials(self, replications: int, seed: int, horizons: Sequence[int]) -> Trials:
-        """Trials in which one simulation serves several of these horizons, if it can."""
+    def trials(self, replications: int, seed: int, horizons: Sequence[int], near: int) -> Trials:
+        """Trials in which one simulation serves several of these horizons, if it can.
+
+        If a horizon `near` those that matter is played by totals, a simulation of its own is
+        cheaper than a checkpoint.
+        """
         reading = any(reads_horizon(arms, self.design) for arms in (self.arms, *self.nulls))
-        if reading or not self.criterion.reads_statistics:
+        by_totals = segments_of(self.arms, at_horizon(self.design, near))
+        if reading or by_totals or not self.criterion.reads_statistics:
             return Trials(replications, seed)
 
         def nearby(horizon: int) -> tuple[Design, tuple[int, ...], tuple[int, ...]]:
@@ -171,7 +177,7 @@ def find_horizon(
     measured = _slope(curve, point.horizon, ends, pilot)
     slope, error = max(measured, normal_slope / 10), curve.error(target, replications)
     grid = _Grid(shortest, longest, min(_STEP * error / slope, _WIDEST_STEP))
-    trials = curve.trials(replications, seed, grid.horizons)
+    trials = curve.trials(replications, seed, grid.horizons, point.horizon)
     # The pilot stopped anywhere within its tolerance, so step back to where it met the target.
     overshoot = min(probit(point.power, pilot.replications) - probit(target), rough)
     horizon = grid.horizons[grid.place(point.horizon * math.exp(-overshoot / slope))]

@@ -98,7 +98,7 @@ class SampleSize:
         rounds = sorted(set(validated("horizons", horizons, tuple[Round, ...])))
         if min(rounds, default=0) < arms:
             raise InputError(f"horizons = {horizons}: should each be at least {arms}")
-        trials, rows = self.question.trials(runs, self.calibration.seed, rounds), []
+        trials, rows = self.question.trials(runs, self.calibration.seed, rounds, end), []
         for horizon in rounds:
             _, power, threshold = self.question.at(horizon, trials)
             density = math.exp(-(probit(power, runs) ** 2) / 2) / math.sqrt(2 * math.pi)

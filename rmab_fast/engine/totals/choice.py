@@ -15,7 +15,7 @@ from rmab_fast.engine.probabilities import picker_by_probability
 from rmab_fast.engine.scoring import shifter
 from rmab_fast.engine.totals.inside import checkpoint_writer, trace_writer
 from rmab_fast.engine.totals.kernel import TOTAL_COST, segment_kernel, segment_player
-from rmab_fast.engine.totals.segment import EQUAL, SEGMENT, SHUFFLED, TURNS, WEIGHTED
+from rmab_fast.engine.totals.segment import AT_RANDOM, EQUAL, SEGMENT, SHUFFLED, TURNS, WEIGHTED
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.native.records import header
@@ -28,7 +28,7 @@ _SHORTEST = 1000  # a shorter run takes microseconds, so it may as well share th
 _MOST_TOTALS = 1 << 15  # of all the arms, which bounds memory and the time between pauses
 _FEW_LOOKS = 64
 _ROUND_COST = 8  # measured: of a plain round, in the units of `TOTAL_COST`, without its arms
-_OPENINGS = {"turns": TURNS, "shuffled": SHUFFLED, "random": EQUAL, "none": EQUAL}
+_OPENINGS = {"turns": TURNS, "shuffled": SHUFFLED, "random": AT_RANDOM, "none": EQUAL}
 _PLAIN_STAGES = ("opening", "move_means", "extras", "observe", "skip", "review", "read_page")
 
 
@@ -108,7 +108,7 @@ def segments_of(arms: Arms, design: Design, ends: Sequence[int] = ()) -> Segment
     drawing checkpoints given the totals, but the replications then depend on them.
     """
     count, rounds = len(arms), int(ends[-1]) if len(ends) else design.horizon
-    if rounds < _SHORTEST or (order := _order(design)) is None:
+    if rounds < _SHORTEST or arms.may_be_missing or (order := _order(design)) is None:
         return None
     pieces = arms.drift.pieces(arms.means, design.horizon) if arms.drift else np.zeros((1, 0))
     if pieces[:, 1 + count :].any():  # a mean moves from round to round

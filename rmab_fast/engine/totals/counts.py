@@ -21,9 +21,10 @@ from rmab_fast.engine.group import (
 )
 from rmab_fast.engine.schedule import next_look
 from rmab_fast.engine.totals.segment import (
-    EQUAL,
+    AT_RANDOM,
     SHUFFLED,
     TURNS,
+    WEIGHTED,
     Segment,
     array_of,
     gaps_of,
@@ -36,7 +37,8 @@ from rmab_fast.random.binomial import lane_binomials
 from rmab_fast.random.streams import COUNTS, label
 from rmab_fast.random.totals import batch_words
 
-_drift, _in_transit = view("drift"), array_of("in_transit")
+_drift, _opening_chances = view("drift"), view("opening_chances")
+_in_transit = array_of("in_transit")
 
 
 @inline
@@ -101,8 +103,9 @@ def _count_independent(group: Group, segment: Segment, rounds: int) -> None:
     for lane in lanes(count):
         streams.trials[lane], group.sum[lane] = rounds, 0.0
     for k in range(arms - 1, -1, -1):
-        for lane in lanes(count if segment.order == EQUAL else 0):
-            rows[PROBABILITY, k, lane] = 1 / arms
+        fixed = _opening_chances(group)[k] if segment.order == AT_RANDOM else 1 / arms
+        for lane in lanes(0 if segment.order == WEIGHTED else count):
+            rows[PROBABILITY, k, lane] = fixed
         for lane in lanes(count):
             group.sum[lane] = rest = group.sum[lane] + rows[PROBABILITY, k, lane]
             rows[WEIGHT, k, lane] = rows[PROBABILITY, k, lane] / rest if rest > 0 else 0.0

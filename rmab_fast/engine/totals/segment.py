@@ -14,9 +14,9 @@ from rmab_fast.native.records import HEADER_WORDS, fields, viewer
 from rmab_fast.native.routine import inline
 from rmab_fast.random.sequences import READER
 
-# How a segment's arms are given: independently, by the row `PROBABILITY` or with equal chances;
-# in turn; or in random order from what is left of each arm's quota.
-WEIGHTED, EQUAL, TURNS, SHUFFLED = range(4)
+# How a segment's arms are given: independently, by the row `PROBABILITY`, with equal chances or
+# with those of a random opening; in turn; or in random order from what is left of each arm's quota.
+WEIGHTED, EQUAL, AT_RANDOM, TURNS, SHUFFLED = range(5)
 
 _ARRAYS: dict[str, tuple[Any, int]] = {
     "totals": ("f8", 3),  # arm × (n, and the law's own totals) × lane
