@@ -158,13 +158,13 @@ HUGE = {
 
 
 @pytest.mark.parametrize("name", HUGE)
-def test_ctrl_c_inside_one_huge_batch(report, name):
+def test_ctrl_c_inside_one_huge_batch(benchmark, report, name):
     command = [sys.executable, "-c", _INTERRUPTED.format(*HUGE[name])]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as child:
         child.stdout.readline()
         time.sleep(0.55)
         began = time.perf_counter()
         child.send_signal(signal.SIGINT)
-        assert child.stdout.readline() == "interrupted\n"
+        assert benchmark.pedantic(child.stdout.readline, rounds=1) == "interrupted\n"
         waited = time.perf_counter() - began
     report(f"Ctrl-C inside one huge batch, with {name}", waited, {"a second": 1.0}, 1)

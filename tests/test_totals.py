@@ -23,7 +23,7 @@ ARMS = [
     COINS,
     NORMALS,
     COINS.replace(drift=STEPS),
-    rf.Gaussian([0, 0.5, 0.2], drift=STEPS),
+    rf.Gaussian([0, 0.5, 0.2], drift=rf.Trend([2, 0, 1], steps=4)),
     rf.Poisson([0.2, 1.5, 1]),
     rf.Resample([[1, 2, 2, 5], [0, 4], [2.5, 2, 3]]),
 ]
@@ -32,6 +32,7 @@ DESIGNS = [
     rf.Design(rf.RoundRobin(), horizon=60, delay=4),
     rf.Design(rf.RoundRobin(), horizon=60, batches=rf.Batches(looks=[10, 11, 30]), opening="turns"),
     rf.Design(rf.RandomAllocation(), horizon=60),
+    rf.Design(rf.RandomAllocation(ratio=[3, 1, 2]), horizon=60, batches=rf.Batches(size=25)),
     rf.Design(
         rf.RoundRobin(), horizon=60, batches=rf.Batches(size=13), delay=3, stop=rf.GapStop(0.3)
     ),
@@ -165,6 +166,24 @@ def test_a_trace_is_of_independent_rounds(arms):
         assert_mean(values[:, [0, 1, 4095, -1]], 0)
 
 
+def test_a_trend_in_steps_jumps_evenly_to_its_end():
+    arms = rf.Gaussian([0, 8], sd=1e-9, drift=rf.Trend([4, 0], steps=4))
+    design = rf.Design(rf.RoundRobin(), horizon=5000, opening="turns")
+    result = play(arms, design, 1, traces=True)
+    expected = np.repeat([[0, 8], [1, 6], [2, 4], [3, 2], [4, 0]], 500, axis=0)
+    assert by_totals(arms, design)
+    np.testing.assert_allclose(result.reward_trace.reshape(-1, 2), expected, atol=1e-7)
+    assert result.arrays["regret"][-1, 0] == 500 * (8 + 5 + 2 + 1 + 4)
+
+
+def test_a_low_rate_is_sized_as_the_formula_says():
+    design = rf.Design(rf.RoundRobin(), horizon=1000)
+    size = rf.sample_size(rf.Bernoulli([0.01, 0.012]), design, seed=1)
+    formula = 2 * (0.01 * 0.99 + 0.012 * 0.988) * (stats.norm.ppf([0.975, 0.8]).sum() / 0.002) ** 2
+    assert abs(size.horizon - formula) < LIMIT * size.mcse < 0.15 * formula
+    assert by_totals(size.calibration.drift.arms, size.design)
+
+
 def test_designs_with_the_same_looks_are_tightly_paired():
     arms = rf.Bernoulli([0.1, 0.1, 0.1])
     equal, shaped = (
@@ -193,17 +212,11 @@ def test_a_decaying_coin_acts_at_its_mean_over_a_long_batch(scale, decay, c):
 
 @pytest.mark.parametrize("skip", [True, False])
 def test_pauses_come_inside_a_batch_and_change_nothing(monkeypatch, skip):
-    design = batched(60_000, 2, randomizer=Fickle())
-    options = {"traces": True, "checkpoints": (5, 70_000), "skip": skip}
-    whole, slices = play(NORMALS, design, 3, **options), []
+    design = batched(150_000, 2, randomizer=Fickle())
+    options = {"traces": True, "checkpoints": (5, 170_000), "skip": skip}
+    whole = play(NORMALS, design, 3, **options)
 
-    def paused_after_each_step(run, pause):
-        slices.append(None)
-        pause.fill(0)
-        threads.threading.Timer(1e-4, pause.fill, (1,)).start()
-        run()
-
-    monkeypatch.setattr(threads, "_run_timed", paused_after_each_step)
+    monkeypatch.setattr(threads, "_SLICE_SECONDS", 1e-4)
     np.testing.assert_equal(play(NORMALS, design, 3, **options).arrays, whole.arrays)
 
 
@@ -273,7 +286,7 @@ class TestSmallJobs:
         assert_same_mean(of_the_pulled_arm(ours), of_the_pulled_arm(plain))
         assert_same_mean(*(np.nan_to_num(r.propensities).round(9) for r in (ours, plain)))
 
-    @pytest.mark.parametrize("design", [DESIGNS[0], DESIGNS[5]])
+    @pytest.mark.parametrize("design", [DESIGNS[0], DESIGNS[6]])
     def test_a_rerun_has_the_law_of_the_plain_step(self, design):
         rounds = (9, 20, 41)
         n, means, _ = rerun(COINS, design.resolve(COINS.known), range(6000), 1, rounds)

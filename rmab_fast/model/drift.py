@@ -53,14 +53,22 @@ class Drift(Spec, abstract=True):
 
 
 class Trend(Drift):
-    """Means that move in a straight line, to reach `end` at the horizon."""
+    """Means that move in a straight line, to reach `end` at the horizon.
+
+    With `steps` they move in that many equal jumps instead, so that batches can be drawn whole.
+    """
 
     end: tuple[Real, ...]
+    steps: Annotated[Round, Field(le=1000)] | None = None
 
     def later_means(self) -> tuple[tuple[float, ...], ...]:
         return (self.end,)
 
     def pieces(self, means: tuple[float, ...], horizon: int) -> NDArray[np.float64]:
+        if self.steps:
+            count = min(self.steps + 1, horizon)
+            levels = np.linspace(means, self.end, count)
+            return np.column_stack([1 + horizon * np.arange(count) // count, levels, 0 * levels])
         return np.array([[1, *means, *np.subtract(self.end, means) / max(horizon - 1, 1)]])
 
 

@@ -9,7 +9,7 @@ from rmab_fast.model.arms import Arms, Bernoulli, Exponential, Gaussian, Resampl
 from rmab_fast.model.design import Design
 from rmab_fast.model.drift import Steps, Trend
 
-_LONG_TRIAL, _STAIRS = 10_000, 50
+_LONG_TRIAL, _STEPS = 10_000, 50
 
 
 def _levelled(arms: Arms, compared: Sequence[int], *models: int) -> Arms:
@@ -61,13 +61,7 @@ def drifting(null: Arms, design: Design) -> Arms:
     low, high = null.support
     sd = null.sds[0] if null.sds[0] < math.inf else 1.0
     rise = min(sd, max(means) - low, (high - max(means)) / 2)
-
-    def risen(share: float) -> tuple[float, ...]:
-        return tuple(float(f"{mean + share * rise:.14g}") for mean in null.means)
-
-    if design.horizon >= _LONG_TRIAL:
-        after = tuple(design.horizon * i // (_STAIRS + 1) for i in range(1, _STAIRS + 1))
-        steps = Steps(after, tuple(risen(i / _STAIRS) for i in range(1, _STAIRS + 1)))
-        if segments_of(stepped := null.replace(drift=steps), design):
-            return stepped
-    return null.replace(drift=Trend(risen(1)))
+    trend = Trend(tuple(float(f"{mean + rise:.14g}") for mean in null.means))
+    stepped = null.replace(drift=trend.replace(steps=_STEPS))
+    quicker = design.horizon >= _LONG_TRIAL and segments_of(stepped, design)
+    return stepped if quicker else null.replace(drift=trend)

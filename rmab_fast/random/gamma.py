@@ -130,14 +130,9 @@ def draw_gamma(streams: Streams, shape: float) -> float:
             return _scaled(shape, draw, draw_exponential(streams)) if shape < 1 else draw
 
 
-@routine(types.float64(types.uint64, _INTEGER, _INTEGER, _INTEGER, types.float64))
-def addressed_gamma(key: Any, first: int, second: int, fourth: int, shape: float) -> float:
-    """One draw, for a shape of at least 1. The third word of its counter counts the tries."""
-    attempt = 0
-    while True:
-        four = philox(key, first, second, attempt, fourth)
-        z, u = np.float64(normal(four[0])), uniform(four[1])
-        d, root = _proposal(shape, z)
-        if _surely_passes(d, z, root, u) or _passes(d, z, root, -log64(1 - u)):
-            return d * (root * root * root)
-        attempt += 1
+@inline
+def try_gamma(shape: float, z: float, word: Any) -> float:
+    """The draw that a normal proposes for a shape of at least 1, or -1 if a word rejects it."""
+    (d, root), u = _proposal(shape, z), uniform(word)
+    passed = _surely_passes(d, z, root, u) or _passes(d, z, root, -log64(1 - u))
+    return d * (root * root * root) if passed else -1.0

@@ -84,7 +84,7 @@ def _seeker(split: Any, spell: Any) -> Any:
                 _copy(stack[top], start)
                 top -= 1
             else:
-                split(key, start, stack[top], stack[top + 1])
+                split(key, start, stack[top], stack[top + 1], words, items)
                 top += 1
         first, last = int(start[0]), int(stack[top, 0])
         for i in lanes((last - first + 15) // 16 * 4):

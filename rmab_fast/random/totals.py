@@ -14,7 +14,7 @@ from numba import types
 from rmab_fast.native.compiler import interleaved_lanes, lanes
 from rmab_fast.native.routine import inline, routine
 from rmab_fast.random.binomial import heads, lane_binomials
-from rmab_fast.random.gamma import addressed_gamma, lane_gammas
+from rmab_fast.random.gamma import lane_gammas, try_gamma
 from rmab_fast.random.philox import philox
 from rmab_fast.random.streams import TOTALS, Streams, label, padded, signature
 from rmab_fast.random.variates import normal
@@ -30,8 +30,8 @@ class TotalsLaw(NamedTuple):
     """`(streams, count, t, k, column, out)` fills `out[1:, lane]`, for arm k's rewards from round
     t on. Their number is in `streams.trials`, and the arm's level in `streams.chance`."""
     split: Callable[..., None]
-    """`(key, start, end, middle)` takes the running totals at the two ends of a stretch of
-    items, and draws those at a place near its middle."""
+    """`(key, start, end, middle, words, items)` takes the running totals at the two ends of a stretch of
+    items, and draws those at a place near its middle. The last two are scratch."""
     spell: Callable[..., None]
     """`(start, end, words, items)` draws all the items of a stretch, from a word for each."""
     add: Callable[..., None]
@@ -72,7 +72,7 @@ def _tally_drawer(by_level: bool) -> Any:
 
 
 @inline
-def _split_tally(key: Any, start: Any, end: Any, middle: Any) -> None:
+def _split_tally(key: Any, start: Any, end: Any, middle: Any, words: Any, items: Any) -> None:
     """Items in random order are items sorted by uniform times. Each is in the first half of the
     time by the toss of a coin, so no hypergeometric draw is needed."""
     middle[0] = start[0]
@@ -145,13 +145,20 @@ def _stretch(start: Any, end: Any) -> tuple[float, float, float]:
 
 
 @inline
-def _split_normal(key: Any, start: Any, end: Any, middle: Any) -> None:
+def _split_normal(key: Any, start: Any, end: Any, middle: Any, words: Any, items: Any) -> None:
     """The scatter is shared out as three chi-squares are: within each half, and between them."""
     n, mean, scatter = _stretch(start, end)
     early, first, last = np.floor(n / 2), int(start[0]), int(end[0])
-    z = np.float64(normal(philox(key, first, last, 0, 1)[0]))
-    within_early = 2 * addressed_gamma(key, first, last, 2, (early - 1) / 2)
-    within_late = 2 * addressed_gamma(key, first, last, 3, (n - early - 1) / 2)
+    within_early, within_late, attempt = -1.0, -1.0, 0
+    while min(within_early, within_late) < 0:  # a rejection is rare, so all three are drawn again
+        for i in lanes(2):
+            four = philox(key, first, last, i, attempt + 1)
+            words[4 * i], words[4 * i + 1], words[4 * i + 2], words[4 * i + 3] = four
+        for i in lanes(8):  # a whole vector
+            items[i] = normal(words[i])
+        within_early = 2 * try_gamma((early - 1) / 2, items[1], words[3])
+        within_late = 2 * try_gamma((n - early - 1) / 2, items[2], words[4])
+        z, attempt = items[0], attempt + 1
     unit = scatter / (within_early + within_late + z * z)
     total = early * mean + z * math.sqrt(unit * early * (n - early) / n)
     middle[0], middle[1] = start[0] + early, start[1] + total

@@ -15,9 +15,10 @@ from rmab_fast.engine.probabilities import picker_by_probability
 from rmab_fast.engine.scoring import shifter
 from rmab_fast.engine.totals.inside import checkpoint_writer, trace_writer
 from rmab_fast.engine.totals.kernel import TOTAL_COST, segment_kernel, segment_player
-from rmab_fast.engine.totals.segment import AT_RANDOM, EQUAL, SEGMENT, SHUFFLED, TURNS, WEIGHTED
+from rmab_fast.engine.totals.segment import AT_RANDOM, FIXED, SEGMENT, SHUFFLED, TURNS, WEIGHTED
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
+from rmab_fast.model.policies import Policy
 from rmab_fast.native.records import header
 from rmab_fast.native.routine import Routine
 from rmab_fast.random.sequences import new_readers
@@ -28,7 +29,7 @@ _SHORTEST = 1000  # a shorter run takes microseconds, so it may as well share th
 _MOST_TOTALS = 1 << 15  # of all the arms, which bounds memory and the time between pauses
 _FEW_LOOKS = 64
 _ROUND_COST = 8  # measured: of a plain round, in the units of `TOTAL_COST`, without its arms
-_OPENINGS = {"turns": TURNS, "shuffled": SHUFFLED, "random": AT_RANDOM, "none": EQUAL}
+_OPENINGS = {"turns": TURNS, "shuffled": SHUFFLED, "random": AT_RANDOM, "none": FIXED}
 _PLAIN_STAGES = ("opening", "move_means", "extras", "observe", "skip", "review", "read_page")
 
 
@@ -68,9 +69,11 @@ class Segments(NamedTuple):
         horizon, looks = self.design.horizon, self.looks
         gap = looks.step if isinstance(looks, range) else int(np.diff(looks).min(initial=horizon))
         in_transit = min(self.delay // gap + 2, len(looks)) if self.delay else 0
+        ratio = np.array(_fixed_ratio(self.design.policy, arms) or [1.0] * arms)
         arrays = {
             "totals": np.empty((arms, 1 + totals, LANES + 8)),
             "columns": self.columns,
+            "chances": ratio / ratio.sum(),
             "gaps": np.zeros(arms),
             "in_transit": np.empty((3 * in_transit, arms, width)),
             "reward_readers": new_readers(arms, totals, horizon, held),
@@ -88,14 +91,21 @@ class Segments(NamedTuple):
         return segment
 
 
-def _order(design: Design) -> int | None:
+def _fixed_ratio(policy: Policy, arms: int) -> tuple[float, ...] | None:
+    exploring = policy.explore_rate
+    if exploring.scale >= 1 and not exploring.decay:
+        return (1.0,) * arms
+    return None if exploring.scale else policy.fixed_ratio
+
+
+def _order(design: Design, arms: int) -> int | None:
     """How arms are given between looks, or None if that may change from round to round."""
     policy, parts = design.policy, design.parts.values()
     if any(part.hook("update") or part.hook("perturb_outcome") for part in parts):
         return None
     if not (design.randomizer or design.allocation or (design.stop and design.stop.drops_arms)):
-        if policy.explore_rate.scale >= 1 and not policy.explore_rate.decay:
-            return EQUAL
+        if _fixed_ratio(policy, arms):
+            return FIXED
         if policy.rotates and design.opening != "random":
             return TURNS
     return WEIGHTED if design.batches and policy.reads_outcomes else None
@@ -108,7 +118,7 @@ def segments_of(arms: Arms, design: Design, ends: Sequence[int] = ()) -> Segment
     drawing checkpoints given the totals, but the replications then depend on them.
     """
     count, rounds = len(arms), int(ends[-1]) if len(ends) else design.horizon
-    if rounds < _SHORTEST or arms.may_be_missing or (order := _order(design)) is None:
+    if rounds < _SHORTEST or arms.may_be_missing or (order := _order(design, count)) is None:
         return None
     pieces = arms.drift.pieces(arms.means, design.horizon) if arms.drift else np.zeros((1, 0))
     if pieces[:, 1 + count :].any():  # a mean moves from round to round

@@ -38,7 +38,7 @@ from rmab_fast.random.streams import COUNTS, label
 from rmab_fast.random.totals import batch_words
 
 _drift, _opening_chances = view("drift"), view("opening_chances")
-_in_transit = array_of("in_transit")
+_in_transit, _chances = array_of("in_transit"), array_of("chances")
 
 
 @inline
@@ -100,12 +100,12 @@ def _count_independent(group: Group, segment: Segment, rounds: int) -> None:
     """A multinomial draw: each arm takes a binomial share of what the arms before it left."""
     rows, streams, count, totals = rows_of(group), group.streams, group.racing, totals_of(segment)
     arms = rows.shape[1]
+    chances = _opening_chances(group) if segment.order == AT_RANDOM else _chances(segment)
     for lane in lanes(count):
         streams.trials[lane], group.sum[lane] = rounds, 0.0
     for k in range(arms - 1, -1, -1):
-        fixed = _opening_chances(group)[k] if segment.order == AT_RANDOM else 1 / arms
         for lane in lanes(0 if segment.order == WEIGHTED else count):
-            rows[PROBABILITY, k, lane] = fixed
+            rows[PROBABILITY, k, lane] = chances[k]
         for lane in lanes(count):
             group.sum[lane] = rest = group.sum[lane] + rows[PROBABILITY, k, lane]
             rows[WEIGHT, k, lane] = rows[PROBABILITY, k, lane] / rest if rest > 0 else 0.0

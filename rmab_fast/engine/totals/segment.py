@@ -14,13 +14,14 @@ from rmab_fast.native.records import HEADER_WORDS, fields, viewer
 from rmab_fast.native.routine import inline
 from rmab_fast.random.sequences import READER
 
-# How a segment's arms are given: independently, by the row `PROBABILITY`, with equal chances or
+# How a segment's arms are given: independently, by the row `PROBABILITY`, with fixed chances or
 # with those of a random opening; in turn; or in random order from what is left of each arm's quota.
-WEIGHTED, EQUAL, AT_RANDOM, TURNS, SHUFFLED = range(5)
+WEIGHTED, FIXED, AT_RANDOM, TURNS, SHUFFLED = range(5)
 
 _ARRAYS: dict[str, tuple[Any, int]] = {
     "totals": ("f8", 3),  # arm × (n, and the law's own totals) × lane
     "columns": ("f8", 3),  # what the law knows of each arm
+    "chances": ("f8", 1),  # the fixed ones
     "gaps": ("f8", 1),  # under drift, what each arm's mean lacks of the best
     "in_transit": ("f8", 3),  # (look, statistic) × arm × slot: what later looks will see
     "reward_readers": (READER, 1),

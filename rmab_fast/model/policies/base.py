@@ -30,6 +30,7 @@ class Policy(Part, abstract=True):
         "steadies": False,
         "rotates": False,
         "reads_outcomes": True,
+        "fixed_ratio": None,
     }
 
     bonus: ClassVar[bool] = False
@@ -53,6 +54,12 @@ class Policy(Part, abstract=True):
     def explore_rate(self) -> Rate:
         """The chance that a round goes to any arm, in place of the policy's own pick."""
         return NO_COIN
+
+    @property
+    def fixed_ratio(self) -> tuple[float, ...] | None:
+        """Promises that its probabilities are in this ratio in every round, so that many rounds
+        can be drawn at once."""
+        return None
 
     @property
     def needs_opening(self) -> bool:

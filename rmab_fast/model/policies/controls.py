@@ -56,6 +56,10 @@ class RandomAllocation(MeanPolicy):
         return NO_COIN if self.ratio else Rate(1.0)
 
     @property
+    def fixed_ratio(self) -> tuple[float, ...] | None:
+        return self.ratio
+
+    @property
     def probabilities(self) -> Any:
         return _by_share if self.ratio else None
 
