@@ -166,6 +166,13 @@ def test_a_trace_is_of_independent_rounds(arms):
         assert_mean(values[:, [0, 1, 4095, -1]], 0)
 
 
+def test_the_halves_of_a_normal_batch_are_independent():
+    """Sized to show a slip of one degree of freedom in the shortest stretch that is split."""
+    design = rf.Design(rf.RoundRobin(), horizon=8 * 130, opening="turns")
+    means = play(rf.Gaussian([0] * 8), design, 60_000, checkpoints=(8 * 65,)).arrays["means"]
+    assert_mean(130 * (means[0] - means[1]).ravel() ** 2, 1)
+
+
 def test_a_trend_in_steps_jumps_evenly_to_its_end():
     arms = rf.Gaussian([0, 8], sd=1e-9, drift=rf.Trend([4, 0], steps=4))
     design = rf.Design(rf.RoundRobin(), horizon=5000, opening="turns")

@@ -30,8 +30,8 @@ class TotalsLaw(NamedTuple):
     """`(streams, count, t, k, column, out)` fills `out[1:, lane]`, for arm k's rewards from round
     t on. Their number is in `streams.trials`, and the arm's level in `streams.chance`."""
     split: Callable[..., None]
-    """`(key, start, end, middle, words, items)` takes the running totals at the two ends of a stretch of
-    items, and draws those at a place near its middle. The last two are scratch."""
+    """`(key, start, end, middle, words, items)` takes the running totals at the two ends of a
+    stretch, and draws those at a place near its middle. The last two are scratch."""
     spell: Callable[..., None]
     """`(start, end, words, items)` draws all the items of a stretch, from a word for each."""
     add: Callable[..., None]

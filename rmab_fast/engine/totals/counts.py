@@ -164,7 +164,7 @@ def begin_segment(group: Group, t: int) -> None:
     """Start the segment that round t is the first of, and draw each arm's number of pulls in it."""
     segment = segment_of(group)
     _set_bounds(group, segment, t)
-    segment.marked = segment.traced = segment.round = 0
+    segment.marked = segment.traced = segment.step = 0
     rounds = segment.last - t + 1
     if segment.order == TURNS:
         for lane in range(group.racing):

@@ -41,7 +41,7 @@ _reward_readers, _arm_readers = array_of("reward_readers"), array_of("arm_reader
 _counts, _saved, _propensities = array_of("counts"), array_of("saved"), view("propensities")
 _arm_at, _pulls_at = reading(TALLY)
 _STRIDE = 1 << 12  # rounds of a trace between the chances to pause
-_CHECKPOINT_COST = 500  # for each arm, in the units of the budget
+_CHECKPOINT_COST = 200  # for each number in the columns, in the units of the budget
 
 
 @inline
@@ -97,18 +97,20 @@ def checkpoint_writer(law: TotalsLaw) -> Routine:
 
     @stage
     def write_checkpoints(group: Group, t: int) -> None:
-        segment, end = segment_of(group), group.checkpoint
-        while checkpoints_of(group)[end] < segment.last:
-            end += 1
-        while end > group.checkpoint and segment.marked < group.racing:
-            _begin_reading(group, segment.marked)
-            for checkpoint in range(group.checkpoint, end):
-                write(group, segment, segment.marked, checkpoint)
-            segment.marked += 1
-            group.budget -= (end - group.checkpoint) * rows_of(group).shape[1] * _CHECKPOINT_COST
-            if segment.marked < group.racing and _paused(group):
+        segment, checkpoints = segment_of(group), checkpoints_of(group)
+        while segment.marked < group.racing and checkpoints[group.checkpoint] < segment.last:
+            if segment.step == 0:
+                _begin_reading(group, segment.marked)
+            write(group, segment, segment.marked, group.checkpoint + segment.step)
+            group.budget -= columns_of(segment).size * _CHECKPOINT_COST
+            segment.step += 1
+            if checkpoints[group.checkpoint + segment.step] >= segment.last:
+                segment.marked += 1
+                group.checkpoint += segment.step * (segment.marked == group.racing)
+                segment.step = 0
+            if _paused(group):
                 return
-        group.checkpoint, segment.marked = end, group.racing
+        segment.marked = group.racing
 
     return write_checkpoints
 
@@ -159,12 +161,12 @@ def trace_writer(law: TotalsLaw) -> Routine:
         segment = segment_of(group)
         rounds = segment.last - segment.first + 1
         while segment.traced < group.racing:
-            if segment.round == 0:
+            if segment.step == 0:
                 _begin_reading(group, segment.traced)
-            end = min(segment.round + _STRIDE, rounds)
-            write(group, segment, segment.traced, segment.round, end)
-            group.budget -= (end - segment.round) * (rows_of(group).shape[1] + 16)
-            segment.traced, segment.round = segment.traced + end // rounds, end % rounds
+            end = min(segment.step + _STRIDE, rounds)
+            write(group, segment, segment.traced, segment.step, end)
+            group.budget -= (end - segment.step) * (rows_of(group).shape[1] + 16)
+            segment.traced, segment.step = segment.traced + end // rounds, end % rounds
             if _paused(group):
                 return
 

@@ -33,8 +33,9 @@ Segment: TypeAlias = Any
 SEGMENT = np.dtype(
     [
         *fields("i8", "first last order quota"),  # `last` is 0 between segments
-        # How far checkpoints and traces have been written, so that a pause can come in between.
-        *fields("i8", "marked traced round"),
+        # The lanes whose checkpoints and whose traces are written, and how far the next one has
+        # got, so that a pause can come in between.
+        *fields("i8", "marked traced step"),
         *fields("i8", "next_seen sent received"),  # the next look to keep totals for, and counts
         *fields("i8", "opening_order later_order delay ends_at_checkpoints"),
         *fields("i8", " ".join(_ARRAYS), HEADER_WORDS),
