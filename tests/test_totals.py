@@ -173,6 +173,16 @@ def test_the_halves_of_a_normal_batch_are_independent():
     assert_mean(130 * (means[0] - means[1]).ravel() ** 2, 1)
 
 
+@pytest.mark.parametrize("arms", [rf.Gaussian(rf.NormalMeans(3)), rf.Bernoulli(rf.BetaMeans(3))])
+def test_totals_follow_each_replications_own_means(arms):
+    design = rf.Design(rf.RandomAllocation(), horizon=10**6)
+    result = play(arms, design, 2000, start=7, checkpoints=(30_001,))
+    truth, arrays = result.true_means, result.arrays
+    variance = truth * (1 - truth) if arms.family == "bernoulli" else 1
+    assert by_totals(arms, design)
+    assert_mean(((arrays["means"] - truth) ** 2 * arrays["pulls"] / variance).swapaxes(0, 1), 1)
+
+
 def test_a_trend_in_steps_jumps_evenly_to_its_end():
     arms = rf.Gaussian([0, 8], sd=1e-9, drift=rf.Trend([4, 0], steps=4))
     design = rf.Design(rf.RoundRobin(), horizon=5000, opening="turns")
