@@ -69,23 +69,23 @@ class Result(Replications, Tabular):
         }
         return Analysis.from_dict(asked | options).summary(self, quantiles)
 
-    def curves(self, quantiles: Any = ()) -> "pa.Table":
+    def curves(self, quantiles: Any = (), *, variance_reduction: bool = False) -> "pa.Table":
         """Bias, pulls and regret at the checkpoints, with any `quantiles` of the last two.
 
         If none were asked for, the same replications are simulated again with about two dozen.
         """
-        from rmab_fast.inference.metrics import curve_measures
         from rmab_fast.inference.quantiles import Counter
-        from rmab_fast.inference.summary import CURVES, tabulate
+        from rmab_fast.inference.summary import CURVES, Analysis, tabulate
         from rmab_fast.inference.tally import tally_chunks
 
+        measures = Analysis(variance_reduction=variance_reduction).curve_measures
         parts: Iterable[Replications] = [self]
         if len(self.checkpoints) == 1:
             rounds = default_checkpoints(len(self.arms), self.design.horizon)
             some = self.chunks(2 * len(rounds) * len(self.arms))
             parts = (part.again(range(len(part)), checkpoints=rounds) for part in some)
         count = Counter(quantiles)
-        tallies = tally_chunks(map(curve_measures, map(count, parts)))
+        tallies = tally_chunks(map(measures, map(count, parts)))
         return tabulate([*tallies, *count.rows(curves=True)], CURVES)
 
     def to_arrow(self, *args: Any, **options: Any) -> "pa.Table":

@@ -9,8 +9,9 @@ from pydantic import BeforeValidator
 
 from rmab_fast.engine.replications import Replications
 from rmab_fast.errors import InputError
+from rmab_fast.inference.control_variates import reduced
 from rmab_fast.inference.method import Alternative, Method, Question, Target
-from rmab_fast.inference.metrics import design_measures, method_measures
+from rmab_fast.inference.metrics import curve_measures, design_measures, method_measures
 from rmab_fast.inference.multiplicity import Contrasts, Correction
 from rmab_fast.inference.own import Metric
 from rmab_fast.inference.quantiles import Counter, Quantiles
@@ -35,7 +36,8 @@ class Analysis(Spec):
 
     The default contrasts are each arm minus the control. Tests take the `alternative`; intervals
     are two-sided. `correction` treats the contrasts' tests as one family. `metrics` are a user's
-    own, to be measured beside the usual ones.
+    own, to be measured beside the usual ones. `variance_reduction` applies control variates to
+    the sample means' bias and to regret.
     """
 
     methods: Annotated[tuple[Method, ...], BeforeValidator(_listed)] = (Welch(),)
@@ -44,6 +46,7 @@ class Analysis(Spec):
     contrasts: Contrasts | None = None
     correction: Correction = "none"
     metrics: Annotated[tuple[Metric, ...], BeforeValidator(_listed)] = ()
+    variance_reduction: bool = False
 
     def _check(self) -> None:
         for name in "methods", "metrics":
@@ -67,11 +70,16 @@ class Analysis(Spec):
 
     def measures(self, data: Replications) -> Iterator[Measure]:
         question = self.question(data.arms)
-        yield from design_measures(data)
+        usual = design_measures(data)
+        yield from reduced(usual, data, slice(-1, None)) if self.variance_reduction else usual
         for method in dict.fromkeys(self.methods):
             yield from method_measures(data, method, question, self.correction)
         for metric in dict.fromkeys(self.metrics):
             yield from metric.measures(data)
+
+    def curve_measures(self, data: Replications) -> Iterator[Measure]:
+        usual = curve_measures(data)
+        return reduced(usual, data, slice(None)) if self.variance_reduction else usual
 
     def numbers(self, arms: int) -> int:
         """Roughly how many numbers one replication's measures hold in memory."""

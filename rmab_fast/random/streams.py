@@ -102,6 +102,15 @@ def pull_words(streams: Streams, count: int, stream: int) -> None:
         streams.word[lane] = odd if pull & 1 else even
 
 
+@routine(signature(*[_INTEGER] * 4, types.uint32[:, ::1]), "interleaved")
+def column_words(streams: Streams, count: int, stream: int, arm: int, pull: int, out: Any) -> None:
+    """What `pull_words` gives for one arm's four pulls from `pull`, which is a multiple of 4."""
+    seed, tag = streams.seed, label(stream, arm)
+    for lane in interleaved_lanes(padded(count)):
+        four = philox(seed, pull >> 2, tag, streams.replication[lane], 0)
+        out[0, lane], out[1, lane], out[2, lane], out[3, lane] = four
+
+
 @routine(signature(_INTEGER, _INTEGER, _INTEGER, _INTEGER), "interleaved")
 def page_words(streams: Streams, replication: int, tag: int, page: int, extra: int) -> None:
     """Fill `word` with `LANES` successive words of one replication's stream."""

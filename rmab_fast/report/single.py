@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from rmab_fast.engine.run import Progress
-from rmab_fast.inference.metrics import curve_measures
 from rmab_fast.inference.quantiles import Counter, Quantiles
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.inference.tally import Measure, Tally, tally_chunks
@@ -44,7 +43,7 @@ def _streamed(
             arms, replications=count, start=start + left - count, progress=update, **cell
         )
         yield from analysis.measures(counter(chunk))
-        yield from curve_measures(chunk) if rounds else ()
+        yield from analysis.curve_measures(chunk) if rounds else ()
 
     # The last replications go first, so that a count past the limit is refused at once.
     rows = list(_rows(tally_chunks(map(measures, range(replications, 0, -size)))))

@@ -15,8 +15,8 @@ from rmab_fast.model.design import Design
 from rmab_fast.random import STREAM_VERSION
 from rmab_fast.study.precision import Precision
 
-LISTS = ("methods", "contrasts", "metrics")
-"""The settings of an `Analysis` that add rows to a cell's summary. The others tell cells apart."""
+MEASURING = ("methods", "contrasts", "metrics", "variance_reduction")
+"""The settings of an `Analysis` that say how a cell is measured. The others tell cells apart."""
 HISTOGRAMS = "histograms"
 """The tallies from which quantiles are read."""
 
@@ -60,7 +60,7 @@ class Cell:
 
     @cached_property
     def _identity(self) -> Record:
-        test = {k: v for k, v in vars(self.analysis).items() if k not in LISTS}
+        test = {k: v for k, v in vars(self.analysis).items() if k not in MEASURING}
         origin = {"seed": self.seed, "start": self.start, "stream_version": self.stream_version}
         design = self.design.to_dict()
         return {"arms": shared_digest(self.arms), "design": design, "settings": test | origin}
@@ -85,6 +85,8 @@ class Cell:
         views = {"replications": "", "summary": analysis, "curves": curves}
         if self.quantiles:
             views[HISTOGRAMS] = curves
+        if self.analysis.variance_reduction:
+            views["curves"] += "-reduced"
         if self.traces:
             views["traces"] = ""
         if self.baseline_cell:

@@ -18,7 +18,7 @@ from rmab_fast.model.spec import MAX_REPLICATIONS, Index, ReplicationCount, Roun
 from rmab_fast.random import STREAM_VERSION
 from rmab_fast.simulation import default_checkpoints
 from rmab_fast.study.axes import at, check_size, crossed, expand, listed, respelled
-from rmab_fast.study.cell import LISTS, Cell, digest, ending_at
+from rmab_fast.study.cell import MEASURING, Cell, digest, ending_at
 from rmab_fast.study.paths import as_path
 from rmab_fast.study.precision import Precision
 from rmab_fast.study.reading import read_table
@@ -26,13 +26,14 @@ from rmab_fast.study.relative import Match, changes_of
 
 _DESIGN = {name: annotation for name, (_, annotation) in Design.settings().items()}
 _OPTIONAL = {name for name, (default, _) in Design.settings().items() if default is None}
-_TEST = {name: kind for name, (_, kind) in Analysis.settings().items() if name not in LISTS}
+_TEST = {name: kind for name, (_, kind) in Analysis.settings().items() if name not in MEASURING}
 _AXES = {"seed": Seed, **_TEST, "arms": Arms, "design": Design, **_DESIGN}
 _SINGLE = {
     "replications": ReplicationCount,
     "start": Index,
     "checkpoints": tuple[Round, ...],
     "traces": bool,
+    "variance_reduction": bool,
     "quantiles": Levels,
     "shared_noise": bool,
     "contrasts": Analysis.settings()["contrasts"][1],
@@ -186,9 +187,9 @@ def _cells(grid: Grid, places: Mapping[Arms, int]) -> Iterator[Cell]:
     designs, rounds = _designs(grid), grid.get("checkpoints")
     if rounds and max(rounds) > (horizon := max(design.horizon for design in designs)):
         raise InputError(f"checkpoint {max(rounds)}: should not pass the horizon, {horizon}")
-    lists = {name: grid[name] for name in LISTS if name in grid}
+    measuring = {name: grid[name] for name in MEASURING if name in grid}
     tests = crossed({name: grid[name] for name in _TEST if name in grid})
-    analyses = [Analysis(**lists, **test) for test in tests]
+    analyses = [Analysis(**measuring, **test) for test in tests]
     common = {name: grid[name] for name in ("quantiles", "traces", "precision")}
     common["replications"], stride = _replications(grid), _stride(grid, len(places))
     for outer in crossed({"seed": grid["seed"], "analysis": analyses, "arms": grid["arms"]}):

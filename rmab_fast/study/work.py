@@ -12,7 +12,6 @@ from rmab_fast.engine.replications import Replications
 from rmab_fast.engine.threads import on_one_thread
 from rmab_fast.errors import InputError
 from rmab_fast.inference import metrics
-from rmab_fast.inference.metrics import curve_measures
 from rmab_fast.inference.tally import Measure, paired
 from rmab_fast.study.cell import HISTOGRAMS, Cell
 from rmab_fast.study.parquet import Piece
@@ -80,7 +79,8 @@ def run_batch(tasks: Sequence[Task], tick: Tick | None = None) -> dict[str, byte
                 traces="traces" in tables,
                 progress=tick and partial(_report, tick, done, work),
             )
-            measures = {"curves": curve_measures(data), "summary": cell.analysis.measures(data)}
+            analysis = cell.analysis
+            measures = {"curves": analysis.curve_measures(data), "summary": analysis.measures(data)}
             if cell.baseline_cell and "comparisons" in tables:
                 own = list(measures["summary"])
                 other = baseline_measures(cell.baseline_cell, rows)

@@ -47,6 +47,10 @@ def command(
     correction: Annotated[
         str, _option("Analysis", "WORD", "For the contrasts as a family: none or holm.")
     ] = "none",
+    variance_reduction: Annotated[
+        bool,
+        _option("Analysis", "", "Control variates for bias and regret.", "--variance-reduction"),
+    ] = False,
     replications: Annotated[str, _option("Run", "N", "Experiments to simulate.")] = "1000",
     seed: Annotated[str, _option("Run", "N", "The same seed gives the same results.")] = "0",
     start: Annotated[str, _option("Run", "N", "Index of the first replication.")] = "0",
@@ -102,6 +106,7 @@ def command(
         tuple(dict.fromkeys(spelled("--method", text, Method) for text in method)),
         contrasts=tuple(pairs) or None,
         metrics=tuple(spelled("--metric", text, Metric) for text in metric or ()),
+        variance_reduction=variance_reduction,
         **settings(Analysis),
     )
     with progress("simulate") as update:

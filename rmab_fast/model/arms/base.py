@@ -162,6 +162,11 @@ class Arms(Spec, abstract=True):
         raise NotImplementedError
 
     @property
+    def kurtoses(self) -> tuple[float, ...]:
+        """Each arm's fourth central moment over its sd to the fourth power."""
+        return (math.inf,) * len(self)
+
+    @property
     def support(self) -> tuple[float, float]:
         """Bounds on every reward."""
         return -math.inf, math.inf

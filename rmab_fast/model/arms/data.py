@@ -53,6 +53,11 @@ class _Data(Arms, abstract=True):
         return tuple(float(column.std()) for column in self._columns)
 
     @cached_property
+    def kurtoses(self) -> tuple[float, ...]:
+        arms = zip(self._columns, self.means, self.sds, strict=True)
+        return tuple(float(np.mean(((x - mean) / sd) ** 4)) if sd else 1.0 for x, mean, sd in arms)
+
+    @cached_property
     def support(self) -> tuple[float, float]:
         return min(map(min, self.rewards)), max(map(max, self.rewards))
 

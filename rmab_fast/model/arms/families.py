@@ -86,6 +86,10 @@ class Gaussian(_Drifting):
         return per_arm("Gaussian.sd", self.sd, len(self))
 
     @property
+    def kurtoses(self) -> tuple[float, ...]:
+        return (3.0,) * len(self)
+
+    @property
     def sub_gaussian(self) -> tuple[float, ...]:
         return self.sds
 
@@ -119,6 +123,10 @@ class StudentT(_Drifting):
         factor = math.sqrt(self.df / (self.df - 2)) if self.df > 2 else math.inf
         return tuple(factor * scale for scale in per_arm("StudentT.scale", self.scale, len(self)))
 
+    @property
+    def kurtoses(self) -> tuple[float, ...]:
+        return (3 + 6 / (self.df - 4) if self.df > 4 else math.inf,) * len(self)
+
     def layout(self) -> tuple[NDArray[Any], NDArray[np.float64]]:
         return _centred(self.centres, per_arm("StudentT.scale", self.scale, len(self)))
 
@@ -142,6 +150,10 @@ class Bernoulli(_Drifting):
     @property
     def sds(self) -> tuple[float, ...]:
         return tuple(math.sqrt(p * (1 - p)) for p in self.centres)
+
+    @property
+    def kurtoses(self) -> tuple[float, ...]:
+        return tuple(1 / (p * (1 - p)) - 3 if 0 < p < 1 else 1.0 for p in self.centres)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -175,6 +187,10 @@ class Exponential(_Drifting):
     @property
     def sds(self) -> tuple[float, ...]:
         return self.means
+
+    @property
+    def kurtoses(self) -> tuple[float, ...]:
+        return (9.0,) * len(self)
 
     @property
     def support(self) -> tuple[float, float]:
@@ -227,6 +243,10 @@ class Poisson(Arms):
     @property
     def sds(self) -> tuple[float, ...]:
         return tuple(map(math.sqrt, self.means))
+
+    @property
+    def kurtoses(self) -> tuple[float, ...]:
+        return tuple(3 + 1 / mean for mean in self.means)
 
     @property
     def support(self) -> tuple[float, float]:
