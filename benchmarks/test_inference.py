@@ -119,3 +119,18 @@ def test_summary(measure, report, method):
     bare = seconds(lambda: rf.simulate(GAUSSIAN, design, replications=count * replays, seed=1))
     time = measure(lambda: result.summary(method, contrasts=(1, 0)))
     report(f"summary by {method}, {count:,} batched runs, T = 500", time, {"simulating": bare})
+
+
+@pytest.mark.parametrize("method", ["aw_aipw", "batched_ols"])
+@pytest.mark.parametrize(("horizon", "size"), [(100, 20), (500, 10), (500, 50), (5000, 500)])
+@pytest.mark.parametrize("arms", [GAUSSIAN, BERNOULLI], ids=lambda arms: arms.kind)
+def test_summary_against_traces(measure, report, arms, horizon, size, method):
+    options = {"batches": rf.Batches(size=size), "allocation": rf.Allocation(floor=0.1)}
+    cell = arms, rf.Design(rf.Thompson(), horizon=horizon, **options)
+    run = {"replications": 2 * 10**6 // horizon, "seed": 1}
+    result, traced = (
+        rf.simulate(*cell, **run),
+        seconds(lambda: rf.simulate(*cell, **run, traces=True)),
+    )
+    job = f"summary by {method}, {arms.kind}, T = {horizon:,} in batches of {size}"
+    report(job, measure(lambda: result.summary(method)), {"simulating with traces": traced}, 1 / 3)

@@ -20,10 +20,37 @@ from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
 from rmab_fast.model.randomizers import GumbelNoise, UniformSampling
 from rmab_fast.model.spec import Real
-from rmab_fast.native.routine import jit
+from rmab_fast.native.routine import inline, jit
 
 _DECAY = 0.7
+_STRETCH_NUMBERS = 1024
 _WHY = "an arm's rewards never vary, or it never had a chance of being pulled"
+
+
+@inline
+def _score(
+    arm: Any, reward: Vector, chances: Vector, rates: Vector, state: Vector, h: Vector, term: Vector
+) -> int:
+    """Write h² and the scores for some rounds, and return how many of them were played.
+
+    `state` has each arm's count, its mean so far and the share of variance that it has left.
+    """
+    n, mean, left = state[0], state[1], state[2]
+    for t in range(len(arm)):
+        if arm[t] < 0:
+            return t
+        for k in range(len(n)):
+            e, share = chances[t, k], 1.0
+            if len(rates):
+                share = left[k] * (e * rates[t, 0] + (1 - e) * rates[t, 1])
+                left[k] = max(left[k] - share, 0.0) if e > 0 else left[k]
+            h[k, t], term[k, t] = e * share, mean[k]
+        pulled = np.uint64(arm[t])
+        surprise = reward[t] - mean[pulled]
+        term[pulled, t] += surprise / chances[t, pulled]
+        n[pulled] += 1
+        mean[pulled] += surprise * (1 / n[pulled])
+    return len(arm)
 
 
 def _weigh(
@@ -31,52 +58,53 @@ def _weigh(
     reward: np.ndarray,
     chances: np.ndarray,
     rates: np.ndarray,
-    centre: np.ndarray,
+    centres: np.ndarray,
     pairs: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Each arm's estimate, and the covariance of each of the `pairs` of estimates, in one pass.
+    """For each row, each arm's estimate and the covariance of each of the `pairs` of estimates.
 
-    Scores are kept as offsets from `centre`, so that expanding their squares loses no digits.
-    Without `rates` the weights are √e.
+    Rounds are scored a stretch at a time, so that the sums over them are SIMD code. Scores are
+    offsets from `centres`, so that expanding their squares loses no digits. Without `rates` the
+    weights are √e.
     """
-    count = len(centre)
-    n, mean, left = np.zeros(count), np.zeros(count), np.ones(count)
-    h, term, weight, total = np.zeros(count), np.zeros(count), np.zeros(count), np.zeros(count)
-    sums = np.zeros((len(pairs), 4))
-    for t in range(len(arm)):
-        pulled = arm[t]
-        if pulled < 0:
-            break
+    rounds, count = chances.shape[1:]
+    size = max(_STRETCH_NUMBERS // count, 16)
+    h, term = np.empty((count, size)), np.empty((count, size))
+    state, sums = np.empty((5, count)), np.empty((len(pairs), 4))
+    weight, total = state[3], state[4]
+    for r in range(len(chances)):
+        state[:], state[2], sums[:] = 0.0, 1.0, 0.0
+        for first in range(0, rounds, size):
+            part = slice(first, min(first + size, rounds))
+            played = _score(
+                arm[r, part], reward[r, part], chances[r, part], rates[part], state, h, term
+            )
+            for k in range(count):
+                centre, own_weight, own_total = centres[r, k], 0.0, 0.0
+                for t in range(played):
+                    h[k, t] = root = np.sqrt(h[k, t])
+                    term[k, t] = weighted = root * (term[k, t] - centre)
+                    own_weight, own_total = own_weight + root, own_total + weighted
+                weight[k] += own_weight
+                total[k] += own_total
+            for i in range(len(pairs)):
+                j, k = pairs[i, 0], pairs[i, 1]
+                a, b, c, d = sums[i, 0], sums[i, 1], sums[i, 2], sums[i, 3]
+                for t in range(played):
+                    a, b = a + term[j, t] * term[k, t], b + term[j, t] * h[k, t]
+                    c, d = c + h[j, t] * term[k, t], d + h[j, t] * h[k, t]
+                sums[i, 0], sums[i, 1], sums[i, 2], sums[i, 3] = a, b, c, d
+            if played < size:
+                break
         for k in range(count):
-            e, share = chances[t, k], 1.0
-            if len(rates):
-                share = left[k] * (e * rates[t, 0] + (1 - e) * rates[t, 1])
-                left[k] = max(left[k] - share, 0.0) if e > 0 else left[k]
-            h[k] = np.sqrt(e * share)
-            term[k] = h[k] * (mean[k] - centre[k])
-        surprise = reward[t] - mean[pulled]
-        term[pulled] += h[pulled] * surprise / chances[t, pulled]
-        n[pulled] += 1
-        mean[pulled] += surprise / n[pulled]
-        for k in range(count):
-            weight[k] += h[k]
-            total[k] += term[k]
+            total[k] /= weight[k]
+            out[r, k] = centres[r, k] + total[k]
         for i in range(len(pairs)):
             j, k = pairs[i, 0], pairs[i, 1]
-            sums[i, 0] += term[j] * term[k]
-            sums[i, 1] += term[j] * h[k]
-            sums[i, 2] += h[j] * term[k]
-            sums[i, 3] += h[j] * h[k]
-    for k in range(count):
-        total[k] /= weight[k]
-        out[k] = centre[k] + total[k]
-    for i in range(len(pairs)):
-        j, k = pairs[i, 0], pairs[i, 1]
-        product = (
-            sums[i, 0] - total[k] * sums[i, 1] - total[j] * (sums[i, 2] - total[k] * sums[i, 3])
-        )
-        out[count + i] = product / (weight[j] * weight[k])
+            product = sums[i, 0] - total[k] * sums[i, 1]
+            product -= total[j] * (sums[i, 2] - total[k] * sums[i, 3])
+            out[r, count + i] = product / (weight[j] * weight[k])
 
 
 @cache
@@ -84,9 +112,10 @@ def _kernel() -> Any:
     def given(kind: Any, dimensions: int) -> Any:
         return numba.types.Array(kind, dimensions, "C", readonly=True)
 
-    vector, table = given(numba.float64, 1), given(numba.float64, 2)
-    arm, pairs = given(numba.int16, 1), given(numba.uint64, 2)
-    return jit(_weigh, numba.void(arm, vector, table, table, vector, pairs, numba.float64[::1]))
+    table, chances = given(numba.float64, 2), given(numba.float64, 3)
+    arm, pairs = given(numba.int16, 2), given(numba.uint64, 2)
+    signature = numba.void(arm, table, chances, table, table, pairs, numba.float64[:, ::1])
+    return jit(_weigh, signature, fastmath={"reassoc"})  # which lets a sum be split among lanes
 
 
 def _two_point_rates(horizon: int, decay: float) -> Vector:
@@ -168,11 +197,18 @@ class AwAipw(Method):
         pairs = np.array([*((k, k) for k in range(count)), *question.contrasts], np.uint64)
         for chunk in traces(data):
             arm, reward = chunk.arrays["arm_trace"], chunk.arrays["reward_trace"]
-            for r, centre in enumerate(np.nan_to_num(chunk.means)):
-                chances, out = propensities_of(chunk, r, self.kind), np.empty(count + len(pairs))
-                _kernel()(arm[r, : len(chances)], reward[r], chances, rates, centre, pairs, out)
-                rows.append(out)
-        return np.array(rows)
+            centres = np.ascontiguousarray(np.nan_to_num(chunk.means))
+            if "propensities" in chunk.arrays:
+                parts: Any = [(slice(None), np.ascontiguousarray(chunk.arrays["propensities"]))]
+            else:
+                each = range(len(chunk))
+                parts = (
+                    (slice(r, r + 1), propensities_of(chunk, r, self.kind)[None]) for r in each
+                )
+            for part, chances in parts:
+                rows.append(out := np.empty((len(chances), count + len(pairs))))
+                _kernel()(arm[part], reward[part], chances, rates, centres[part], pairs, out)
+        return np.concatenate(rows)
 
     def answer(self, data: Evidence, question: Question) -> dict[Target, Answer]:
         count, support = len(data.arms), support_of(data)
