@@ -11,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rmab_fast as rf
-from rmab_fast.inference import summary, tally
+from rmab_fast import chunks
+from rmab_fast.inference import tally
 from rmab_fast.inference.tally import Key, Measure, Tally, paired
 from tests.studies import ARMS, assert_same, rows
 
@@ -97,7 +98,7 @@ def test_a_summary_in_chunks_is_the_same_and_takes_little_memory(monkeypatch):
     result = rf.simulate(ARMS, design, replications=50_000, seed=1, checkpoints=[5])
     analysis = rf.Analysis(contrasts=[(0, 1), (0, 2)], correction="holm")
     whole = analysis.summary(result)
-    monkeypatch.setattr(summary, "_CHUNK_NUMBERS", 1 << 15)
+    monkeypatch.setattr(chunks, "_NUMBERS", 1 << 15)
     tracemalloc.start()
     chunked = analysis.summary(result)
     peak = tracemalloc.get_traced_memory()[1]
