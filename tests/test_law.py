@@ -124,6 +124,7 @@ def test_clocks_agree_with_drawing_every_score(arms):
 def test_clocks_are_exact_for_a_threshold_that_the_leader_often_crosses(monkeypatch, arms):
     """With the tuned threshold that branch is too rare for an error in it to show."""
     monkeypatch.setattr("rmab_fast.engine.skipping.clocks.LEADER_SDS", 1.0)
+    monkeypatch.setattr("rmab_fast.engine.replications._FEW_ARMS", 0)  # no job is kept
     assert_each_round_is_naive(arms, rf.Design(rf.Thompson(), horizon=1000), 3000)
 
 

@@ -59,8 +59,9 @@ def observe(group: Group, t: int) -> None:
         run_stage(group.draw, group, group.measured)
     add_arrived(group)
     for lane in range(np.uint64(group.racing)):
-        scatter(group, rows, ARRIVED, lane)
-        rows[PULLS, np.uint64(group.streams.arm[lane]), lane] += 1
+        k = np.uint64(group.streams.arm[lane])
+        scatter(group, rows, ARRIVED, k, lane)
+        rows[PULLS, k, lane] += 1
     if group.measured:
         run_stage(group.draw, group, 0)
     if group.delay:

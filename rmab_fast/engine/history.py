@@ -45,7 +45,7 @@ def deliver(group: Group, t: int) -> int:
         group.probability[0] = _propensities(group)[0, late.row, late.arm]
     gather(group, ARRIVED)
     add_arrived(group)
-    scatter(group, rows_of(group), ARRIVED, 0)
+    scatter(group, rows_of(group), ARRIVED, group.streams.arm[0], 0)
     gather(group, SEEN)
     if group.perturb_outcome:
         run_stage(group.perturb_outcome, group, t)

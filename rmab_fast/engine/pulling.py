@@ -37,8 +37,14 @@ def gather(group: Group, row: int) -> None:
     n, total, squares, pulls = rows[row], rows[row + 1], rows[row + 2], rows[PULLS]
     for lane in range(count):
         k = np.uint64(streams.arm[lane])
-        streams.pull[lane], group.n[lane] = pulls[k, lane], n[k, lane]
-        group.total[lane], group.squares[lane] = total[k, lane], squares[k, lane]
+        group.n[lane], group.total[lane] = n[k, lane], total[k, lane]
+        group.squares[lane] = squares[k, lane]
+    if row == PULLS:
+        for lane in lanes(count):
+            streams.pull[lane] = np.int32(group.n[lane])
+    else:
+        for lane in range(count):
+            streams.pull[lane] = pulls[np.uint64(streams.arm[lane]), lane]
     for i in range(len(_varying(group))):
         trait = _varying(group)[i]
         source, target = traits_of(group)[trait], pulled_traits_of(group)[trait]
@@ -54,8 +60,8 @@ def add_outcome(group: Group, lane: int, count: int, reward: float) -> None:
 
 
 @inline
-def scatter(group: Group, rows: Any, row: int, lane: int) -> None:
-    k, first = np.uint64(group.streams.arm[lane]), np.uint64(row)
+def scatter(group: Group, rows: Any, row: int, k: int, lane: int) -> None:
+    first = np.uint64(row)
     rows[first, k, lane], rows[first + np.uint64(1), k, lane] = group.n[lane], group.total[lane]
     rows[first + np.uint64(2), k, lane] = group.squares[lane]
 
@@ -113,7 +119,7 @@ def draw_with_extras(group: Group, t: int) -> None:
 def count_outcomes(group: Group, t: int) -> None:
     rows, seen = rows_of(group), group.seen
     for lane in range(np.uint64(group.racing)):
-        scatter(group, rows, seen, lane)
+        scatter(group, rows, seen, np.uint64(group.streams.arm[lane]), lane)
 
 
 @cache
@@ -134,8 +140,8 @@ def counter_with_terms(policy: Binding) -> Any:
             arm = make_arm(picks[lane], n, total, var, (0.0, 0.0), own)
             group.a[lane], group.b[lane] = terms(frame.settings, arm)
         for lane in range(np.uint64(group.racing)):
-            scatter(group, rows, frame.seen, lane)
             k = np.uint64(picks[lane])
+            scatter(group, rows, frame.seen, k, lane)
             rows[TERMS, k, lane], rows[TERMS + 1, k, lane] = group.a[lane], group.b[lane]
 
     return count_and_renew

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from rmab_fast.chunks import chunks
-from rmab_fast.engine.job import build_job
-from rmab_fast.engine.run import Arrays, Progress, empty_arrays, outputs, run
+from rmab_fast.engine.job import Job, build_job
+from rmab_fast.engine.run import Arrays, Progress, blank_group, empty_arrays, outputs, run
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Arms, RewardTable
 from rmab_fast.model.design import Design
@@ -18,6 +19,26 @@ from rmab_fast.model.log import Log
 _AT_CHECKPOINTS = ("pulls", "means", "variances", "regret")  # which are their first axis
 _STATE = "state."
 _ADVICE = "ask for fewer replications, checkpoints or traces, or stream them with a sweep"
+
+
+def _job(
+    arms: Arms,
+    design: Design,
+    rounds: tuple[int, ...],
+    traces: bool,
+    latent: bool,
+    skip: bool,
+    inputs: Arrays | None = None,
+) -> tuple[Job, np.ndarray]:
+    options = {"traces": traces, "latent": latent, "skip": skip}
+    job = build_job(arms, design, np.array(rounds), inputs=inputs, **options)
+    return job, blank_group(job)
+
+
+# Searches and chunks play one job many times, and setting it up takes as long as 10,000 pulls. Only
+# those with small arms are kept, as others are slow to compare and hold large tables.
+_kept_job: Any = lru_cache(maxsize=16)(_job)
+_FEW_ARMS = 100
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -53,21 +74,20 @@ class Replications:
         replace one entry of each replication's reward table. `edits` and `latent` see every
         round's draws, so they never skip.
         """
-        given, rounds = given or {}, np.array(sorted({*checkpoints, design.horizon}))
-        inputs = {name: given[name] for name in given.keys() & {"edits"}}
+        given, rounds = dict(given or {}), tuple(sorted({*checkpoints, design.horizon}))
+        inputs = {name: given.pop(name) for name in given.keys() & {"edits"}}
         if law := arms.random_means:
             inputs |= empty_arrays({"levels": (replications, len(arms))}, _ADVICE)
-        job = build_job(
-            arms, design, rounds, traces=traces, latent=latent, skip=skip, inputs=inputs
-        )
-        wanted = {
-            n: shape for n, shape in outputs(job, replications, latent).items() if n not in given
-        }
-        arrays = empty_arrays(wanted, _ADVICE) | given | {"checkpoints": rounds}
+        asked = arms, design, rounds, traces, latent, skip, replications <= FEW_REPLICATIONS
+        unique = inputs or len(arms) > _FEW_ARMS or hasattr(arms, "rewards")
+        job, blank = _job(*asked, inputs) if unique else _kept_job(*asked)
+        shapes = outputs(job, replications, latent)
+        wanted = {name: shape for name, shape in shapes.items() if name not in given}
+        arrays = empty_arrays(wanted, _ADVICE) | given | {"checkpoints": np.array(rounds)}
         if law:
             truth = law.draw(seed, range(start, start + replications))
             inputs["levels"][:] = truth - arms.layout()[0]["origin"]
-        run(job, arrays, seed=seed, start=start, threads=threads, progress=progress)
+        run(job, arrays, seed=seed, start=start, threads=threads, progress=progress, blank=blank)
         for name, final in zip(job.layout.reported, arrays.pop("final", ()), strict=True):
             arrays |= (
                 {name: final.astype(np.int64)} if name == "dropped" else {_STATE + name: final}

@@ -20,6 +20,7 @@ from rmab_fast.engine.group import (
 )
 from rmab_fast.model.arms import Sampler, Traits
 from rmab_fast.native.compiler import interleaved_lanes, lanes
+from rmab_fast.native.intrinsics import where
 from rmab_fast.native.records import entries
 from rmab_fast.native.routine import Routine, caller, inline, routine
 from rmab_fast.random.streams import (
@@ -46,21 +47,50 @@ class Readers(NamedTuple):
 
 
 @inline
-def _keep_second_words(group: Group, count: int) -> None:
+def _keep_words(group: Group, count: int) -> None:
+    """In `test`, which nothing else is using, while the next words are drawn."""
     for lane in lanes(count):
-        group.streams.second_word[lane] = group.streams.word[lane]
+        group.streams.test[lane] = group.streams.word[lane]
+
+
+def _transformers(sampler: Sampler) -> tuple[Routine, Routine]:
+    """Fill `variate` for lanes, and for a page. Loops of their own can be all single precision."""
+    variate, two_words = sampler.variate, sampler.two_words
+
+    @routine(STAGE, "interleaved")
+    def transform(group: Group, count: int) -> None:
+        shape, streams = group.shape, group.streams
+        for i in interleaved_lanes(count):
+            streams.variate[i] = variate(
+                streams.word[i], streams.test[i] if two_words else 0, shape
+            )
+
+    @routine(STAGE, "interleaved")
+    def transform_halves(group: Group, count: int) -> None:
+        shape, streams = group.shape, group.streams
+        for i in lanes(count):
+            streams.test[i] = streams.pull[i] & 1
+        for i in interleaved_lanes(count):
+            own, other, odd = streams.word[i], streams.second_word[i], streams.test[i] != 0
+            first, second = variate(where(odd, other, own), where(odd, own, other), shape)
+            streams.variate[i] = where(odd, second, first)
+
+    @routine(STAGE, "interleaved")
+    def transform_pairs(group: Group, count: int) -> None:
+        shape, words, variates = group.shape, group.streams.word, group.streams.variate
+        for i in interleaved_lanes(LANES // 2):
+            variates[2 * i], variates[2 * i + 1] = variate(words[2 * i], words[2 * i + 1], shape)
+
+    return (transform_halves, transform_pairs) if sampler.in_pairs else (transform, transform)
 
 
 @cache
 def readers(sampler: Sampler) -> Readers:
-    variate, place, two_words = sampler
-
-    @routine(STAGE, "interleaved")
-    def transform(group: Group, count: int) -> None:
-        """A loop of its own, in which single precision puts twice as many lanes in a vector."""
-        shape, streams = group.shape, group.streams
-        for i in interleaved_lanes(count):
-            streams.variate[i] = variate(streams.word[i], streams.second_word[i], shape)
+    place, two_words, (transform, transform_page) = (
+        sampler.place,
+        sampler.two_words,
+        _transformers(sampler),
+    )
 
     @stage
     def draw(group: Group, offset: int) -> None:
@@ -68,7 +98,7 @@ def readers(sampler: Sampler) -> Readers:
         traits, table = pulled_traits_of(group), _table(group)[offset:]
         if two_words:
             pull_words(streams, count, SECOND_REWARD)
-            _keep_second_words(group, count)
+            _keep_words(group, count)
         pull_words(streams, count, REWARD)
         transform(group, padded(count))
         for lane in lanes(count):
@@ -82,9 +112,9 @@ def readers(sampler: Sampler) -> Readers:
         replication = streams.replication[lane]
         if two_words:
             page_words(streams, replication, label(SECOND_REWARD, k), number, 0)
-            _keep_second_words(group, LANES)
+            _keep_words(group, LANES)
         page_words(streams, replication, label(REWARD, k), number, 0)
-        transform(group, LANES)
+        transform_page(group, LANES)
         origin, level, scale, start, size = entries(_TRAITS, traits_of(group), (0, k))
         if len(_levels(group)):
             level = _levels(group)[replication - group.start, k]

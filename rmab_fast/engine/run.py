@@ -83,6 +83,16 @@ def load(job: Job) -> dict[str, int]:
         raise
 
 
+def blank_group(job: Job) -> np.ndarray:
+    """The bytes of a group that holds the job, before it has outputs or memory of its own."""
+    group = np.zeros(1, GROUP)
+    for name, value in (job.fields | load(job)).items():
+        group[name] = value
+    for name, array in job.inputs.items():
+        group[f"{name}_array"] = header(array)
+    return group.view(np.uint8)
+
+
 def _own_arrays(job: Job, width: int, held: list[Any]) -> Arrays:
     """What each group needs for itself. What those arrays point to is added to `held`."""
     layout, count = job.layout, job.layout.arms
@@ -112,9 +122,11 @@ def run(
     start: int,
     threads: int | None = None,
     progress: Progress | None = None,
+    blank: np.ndarray | None = None,
 ) -> None:
-    """Play a replication for each row of the outputs in `arrays`."""
-    replications, stages = len(arrays["chosen"]), load(job)
+    """Play a replication for each row of the outputs in `arrays`. `blank` is its `blank_group`."""
+    replications = len(arrays["chosen"])
+    first_group = blank_group(job) if blank is None else blank
     for name in {"propensities", "explored", "scores"} & set(arrays):
         arrays[name].fill(0 if name == "explored" else np.nan)  # for rounds with nothing to write
     queue = np.zeros(2, np.int64)
@@ -126,12 +138,10 @@ def run(
         width = -(-replications // turns)
         width += -width % 16 if width > 16 else 0
         groups = aligned((workers,), GROUP)
-        groups.view(np.uint8)[:] = 0
-        groups["streams"]["seed"] = seed
-        own = {"start": start, "replications": replications, "width": width}
-        for name, value in (job.fields | stages | own).items():
-            groups[name] = value
-        for name, array in (job.inputs | arrays | {"queue": queue}).items():
+        groups.view(np.uint8).reshape(workers, -1)[:] = first_group
+        groups["streams"]["seed"], groups["start"] = seed, start
+        groups["replications"], groups["width"] = replications, width
+        for name, array in (arrays | {"queue": queue}).items():
             groups[f"{name}_array"] = header(array)
         for worker in range(workers):
             scratch.append(_own_arrays(job, width, scratch))

@@ -1,6 +1,7 @@
 """The design: everything that the experimenter decides."""
 
 from dataclasses import KW_ONLY
+from functools import lru_cache
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -117,6 +118,11 @@ class Design(Spec):
 
     def resolve(self, known: Known) -> Self:
         """This design, checked against the arms, with what it leaves open filled in."""
+        # Built-in parts never change, so a design of them need be resolved only once.
+        ours = known.arms <= _FEW_ARMS and all(part.built_in for part in self.parts.values())
+        return _resolved(self, known) if ours else self._resolve(known)
+
+    def _resolve(self, known: Known) -> Self:
         if known.arms < (self.stop.least_arms if self.stop else 2):
             raise InputError("one arm is too few: give two or more, or stop=MeanStop(...)")
         if self.horizon < known.arms and self.opening != "none":
@@ -145,3 +151,5 @@ class Design(Spec):
 
 
 _EVERY_ROUND = Batches(size=1)
+_FEW_ARMS = 100
+_resolved: Any = lru_cache(maxsize=64)(Design._resolve)

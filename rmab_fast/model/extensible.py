@@ -81,6 +81,8 @@ class Extensible(Spec, abstract=True):
         return _instance(found or _stand_in(base, table["kind"], table["code"], *values), values)
 
     def __eq__(self, other: object) -> bool:
+        if self is other:
+            return True
         if not isinstance(other, Extensible) or self.kind != other.kind:
             return False
         same = self.frozen().fingerprint == other.frozen().fingerprint

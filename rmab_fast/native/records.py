@@ -4,6 +4,7 @@ A record holds an array as a *header*: its address and its shape. An array made 
 no reference count, so passing a record around costs one pointer.
 """
 
+import math
 import operator
 from typing import Any
 
@@ -29,7 +30,7 @@ def header(array: np.ndarray) -> tuple[int, ...]:
 
 def aligned(shape: tuple[int, ...], kind: Any) -> np.ndarray:
     """An empty array that starts on a cache line, so that no vector load straddles two."""
-    raw = np.empty(np.dtype(kind).itemsize * int(np.multiply.reduce(shape)) + 64, np.uint8)
+    raw = np.empty(np.dtype(kind).itemsize * math.prod(shape) + 64, np.uint8)
     return np.ndarray(shape, kind, raw, -raw.ctypes.data % 64)
 
 

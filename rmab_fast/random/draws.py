@@ -8,7 +8,7 @@ from rmab_fast.native.compiler import interleaved_lanes, lanes
 from rmab_fast.native.routine import inline, routine
 from rmab_fast.random.elementary import log64
 from rmab_fast.random.streams import LANES, SKIPPING, Streams, label, page_words, signature
-from rmab_fast.random.variates import normal, uniform
+from rmab_fast.random.variates import normal_pair, uniform
 
 NEVER = 2**46  # a wait that outlasts any horizon, and still leaves room in a word
 
@@ -30,8 +30,9 @@ def _turn_page(streams: Streams) -> None:
 @routine(signature(), "interleaved")
 def _refill_normals(streams: Streams) -> None:
     _turn_page(streams)
-    for i in interleaved_lanes(LANES):
-        streams.normals[i] = normal(streams.word[i])
+    for i in interleaved_lanes(LANES // 2):
+        pair = normal_pair(streams.word[i], streams.word[LANES // 2 + i])
+        streams.normals[i], streams.normals[LANES // 2 + i] = pair
     streams.normals_used = 0
 
 

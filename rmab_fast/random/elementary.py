@@ -50,6 +50,7 @@ LARGEST_POWER = f32(60)
 _STIRLING = coefficients([1 / 12, -1 / 360, 1 / 1260, -1 / 1680], np.float64)
 _RISING = coefficients(np.poly(-np.arange(1, 10)), np.float64)  # (1 + r)(1 + 2r)…(1 + 9r)
 _SINE = coefficients((-1) ** i / math.factorial(2 * i + 1) for i in range(7))
+_COSINE = coefficients((-1) ** i / math.factorial(2 * i) for i in range(7))
 
 
 @inline
@@ -130,3 +131,9 @@ def stirling_error(x: float) -> float:
 def sine32(x: Any) -> Any:
     """sin x, for x between -π/2 and π/2."""
     return x * horner(_SINE, x * x)
+
+
+@inline
+def cosine32(x: Any) -> Any:
+    """cos x, for x between -π/2 and π/2."""
+    return horner(_COSINE, x * x)

@@ -11,14 +11,16 @@ import numpy as np
 from numba import types
 
 from rmab_fast.native.compiler import interleaved_lanes, lanes
+from rmab_fast.native.intrinsics import count_bits
 from rmab_fast.native.routine import inline, routine
 from rmab_fast.random.draws import draw_exponential, draw_normal
 from rmab_fast.random.elementary import exp, f32, log64
 from rmab_fast.random.philox import philox
 from rmab_fast.random.streams import GAMMA, LANES, RETRY, Streams, label, padded, signature
-from rmab_fast.random.variates import normal, uniform
+from rmab_fast.random.variates import normal, normal_pair, uniform
 
 _INTEGER = types.int64
+_MASK = 32  # proposals whose doubts fit one word
 _SMALLEST = 1e-300  # keeps the ratio of two draws defined
 
 
@@ -60,7 +62,7 @@ def _fill_words(streams: Streams, count: int, position: int) -> None:
 def _settle(streams: Streams, count: int, position: int, attempt: int) -> Any:
     """Test the doubtful proposals exactly. Return how many failed, and leave new ones for those."""
     seed, small = streams.seed, False
-    for i in lanes(padded(count)):
+    for i in lanes((count + 3) & ~3):
         shape, z = streams.doubtful_shape[i], np.float64(streams.doubtful_proposal[i])
         d, root = _proposal(shape, z)
         e = -log64(1 - uniform(streams.doubtful_test[i]))
@@ -87,33 +89,59 @@ def _settle(streams: Streams, count: int, position: int, attempt: int) -> Any:
     return np.int64(left)
 
 
+@inline
+def _doubts(streams: Streams, first: int) -> Any:
+    """Make `_MASK` proposals from `first` on, and return a bit for each that is doubtful.
+
+    It is `_proposal` and `_surely_passes` in single precision, which doubles a vector's lanes.
+    """
+    doubts = np.uint32(0)
+    for i in interleaved_lanes(_MASK):
+        place = np.uint64(first) + i
+        shape, z = streams.rough_shape[place], streams.proposal[place]
+        d = shape - f32(1 / 3)
+        streams.step[place] = step = z / np.sqrt(f32(9) * d)
+        # A uniform u is under the exponential -ln(1 - u) that it stands for.
+        u = f32(np.int32(streams.test[place] >> 8)) * f32(108 * 2.0**-24)
+        sure = (u * d * (f32(1) + min(step, f32(0))) > (z * z) * (z * z)) & (shape >= f32(1))
+        doubts |= np.uint32(np.uint32(not sure) << np.uint32(i))
+    return np.uint32(doubts)
+
+
 @routine(signature(_INTEGER, _INTEGER, _INTEGER), "interleaved")
 def lane_gammas(streams: Streams, count: int, each: int, position: int) -> None:
-    """Fill `gamma` with draws of the shapes in `shape`, one or two for `each` of `count` lanes.
+    """Fill `gamma` with one or two draws for `each` of `count` lanes, of the shapes in `shape`.
 
     A lane's second shape and draw are `LANES` places after its first.
     """
     _fill_words(streams, padded(count), position)
+    for lane in interleaved_lanes(padded(count)):
+        pair = normal_pair(streams.word[lane], streams.second_word[lane])
+        streams.proposal[lane], streams.proposal[LANES + lane] = pair
     doubtful = np.uint64(0)
-    for row in range(each):
-        first, words = np.uint64(row * LANES), streams.second_word if row else streams.word
-        for lane in interleaved_lanes(padded(count)):
-            streams.proposal[first + lane] = normal(words[lane])
+    for start in range(0, each * LANES, LANES):
         for lane in lanes(padded(count)):
-            shape, z = streams.shape[first + lane], np.float64(streams.proposal[first + lane])
-            d, root = _proposal(shape, z)
-            # A uniform u is under the exponential -ln(1 - u) that it stands for.
-            sure = _surely_passes(d, z, root, uniform(streams.test[first + lane])) & (shape >= 1)
-            streams.gamma[first + lane] = d * (root * root * root) if sure else -1.0
-        for place in range(first, first + np.uint64(count)):
-            streams.doubtful[doubtful] = place
-            doubtful += np.uint64(streams.gamma[place] < 0)
-    for i in range(doubtful):
-        place = streams.doubtful[i]
-        streams.doubtful_shape[i] = streams.shape[place]
-        streams.doubtful_proposal[i] = streams.proposal[place]
-        streams.doubtful_test[i] = streams.test[place]
-        streams.doubtful_replication[i] = streams.replication[place % np.uint32(LANES)]
+            streams.rough_shape[np.uint64(start) + lane] = streams.shape[np.uint64(start) + lane]
+        for first in range(start, start + count, _MASK):
+            doubts = np.int64(_doubts(streams, first)) & (
+                (1 << min(start + count - first, _MASK)) - 1
+            )
+            while doubts:
+                place = np.uint64(first + count_bits(~doubts & (doubts - 1)))
+                streams.doubtful[doubtful], streams.doubtful_test[doubtful] = (
+                    place,
+                    streams.test[place],
+                )
+                streams.doubtful_shape[doubtful] = streams.shape[place]
+                streams.doubtful_proposal[doubtful] = streams.proposal[place]
+                streams.doubtful_replication[doubtful] = streams.replication[
+                    place % np.uint64(LANES)
+                ]
+                doubtful, doubts = doubtful + np.uint64(1), doubts & (doubts - 1)
+        for lane in lanes(padded(count)):
+            place = np.uint64(start) + lane
+            root = 1 + np.float64(streams.step[place])
+            streams.gamma[place] = (streams.shape[place] - 1 / 3) * (root * root * root)
     left, attempt = np.int64(doubtful), 0
     while left:
         left, attempt = _settle(streams, left, position, attempt), attempt + 1

@@ -11,11 +11,11 @@ from typing import Any, TypeAlias
 import numpy as np
 from numba import from_dtype, types
 
-from rmab_fast.native.compiler import interleaved_lanes
+from rmab_fast.native.compiler import interleaved_lanes, lanes
 from rmab_fast.native.records import fields
 from rmab_fast.native.routine import Routine, inline, routine
 from rmab_fast.random.philox import philox
-from rmab_fast.random.variates import gumbel, laplace, normal, uniform
+from rmab_fast.random.variates import gumbel, laplace, normal, normal_pair, uniform
 
 LANES = 128
 # Streams that all lanes read at one position, which follows from the round.
@@ -31,11 +31,11 @@ STREAMS = np.dtype(
         # Each lane's replication, and the arm and the pull whose word `pull_words` gives.
         *fields("i8", "replication arm pull", LANES),
         *fields("u4", "word second_word", LANES),
-        ("variate", "f4", (LANES,)),
+        *fields("f4", "variate second_variate", LANES),
         ("words", "u4", (4 * _SHARED, LANES)),  # Philox gives four words at a time
         # Gamma draws, two to a lane; see gamma.py.
         *fields("f8", "shape gamma doubtful_shape doubtful_gamma", 2 * LANES),
-        *fields("f4", "proposal doubtful_proposal", 2 * LANES),
+        *fields("f4", "rough_shape proposal step doubtful_proposal", 2 * LANES),
         *fields("u4", "test doubtful_test doubtful doubtful_replication", 2 * LANES),
         *fields("f8", "trials chance successes", LANES),  # see binomial.py
         # Draws one at a time; see draws.py.
@@ -44,7 +44,8 @@ STREAMS = np.dtype(
         *fields("i8", "own_replication own_start own_page"),
         ("seed", "u8"),
         ("quad", "i8", (_SHARED,)),  # which four words of each stream are in `words`
-        ("padding", "i8", (5,)),  # to whole cache lines
+        ("pair", "i8"),  # the stream and position of the draws in `second_variate`
+        ("padding", "i8", (4,)),  # to whole cache lines
     ]
 )
 _STREAMS, _INTEGER = from_dtype(STREAMS), types.int64
@@ -89,17 +90,21 @@ def forget_words(streams: Streams) -> None:
     """Call when the lanes in play change, since the kept words are then another lane's."""
     for stream in range(_SHARED):
         streams.quad[stream] = -1
+    streams.pair = -1
 
 
 @routine(signature(_INTEGER, _INTEGER), "interleaved")
 def pull_words(streams: Streams, count: int, stream: int) -> None:
-    """Fill `word` with each lane's word for its `pull` of its `arm`."""
+    """Fill `word` with each lane's word for its `pull` of its `arm`.
+
+    Pulls 2i and 2i + 1 are a pair, and `second_word` gets the word of the other one.
+    """
     seed = streams.seed
     for lane in interleaved_lanes(padded(count)):
         pull, tag = streams.pull[lane], label(stream, streams.arm[lane])
         w0, w1, w2, w3 = philox(seed, pull >> 2, tag, streams.replication[lane], 0)
         even, odd = (w2 if pull & 2 else w0), (w3 if pull & 2 else w1)
-        streams.word[lane] = odd if pull & 1 else even
+        streams.word[lane], streams.second_word[lane] = (odd, even) if pull & 1 else (even, odd)
 
 
 @routine(signature(*[_INTEGER] * 4, types.uint32[:, ::1]), "interleaved")
@@ -134,5 +139,20 @@ def _lane_variates(variate: Callable[[Any], Any]) -> Routine:
     return lane_variates
 
 
+@routine(VARIATES, "interleaved")
+def _lane_normals(streams: Streams, count: int, stream: int, position: int) -> None:
+    """The same for normal draws, which come in pairs. The second is kept for the next position."""
+    key = position >> 1 << 2 | stream
+    if not (position & 1 and streams.pair == key):
+        words = lane_words(streams, count, stream, position & ~1)
+        second_words, streams.pair = lane_words(streams, count, stream, position | 1), key
+        for lane in interleaved_lanes(padded(count)):
+            pair = normal_pair(words[lane], second_words[lane])
+            streams.variate[lane], streams.second_variate[lane] = pair
+    for lane in lanes(padded(count) if position & 1 else 0):
+        streams.variate[lane] = streams.second_variate[lane]
+
+
 NOISES = {"normal": normal, "gumbel": gumbel, "laplace": laplace, "uniform": uniform}
 LANE_NOISES = {name: _lane_variates(variate) for name, variate in NOISES.items()}
+LANE_NOISES["normal"] = _lane_normals

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from rmab_fast.native.intrinsics import horner
+from rmab_fast.native.intrinsics import horner, reinterpret
 from rmab_fast.native.routine import inline
-from rmab_fast.random.elementary import coefficients, expm1, f32, log32, sine32
+from rmab_fast.random.elementary import coefficients, cosine32, expm1, f32, log32, sine32
 
 _STEP = 2.0**-32
 
@@ -42,6 +42,20 @@ def normal(word: Any) -> Any:
     central = offset <= f32(0.425)
     z = (centre if central else outer) / (centre_divisor if central else outer_divisor)
     return z if upper else -z
+
+
+@inline
+def normal_pair(word: Any, second_word: Any) -> tuple[Any, Any]:
+    """Two independent normal draws (Box and Muller 1958), at the cost of one by `normal`.
+
+    The second word gives an angle in the right half of the plane, and its last bit the side.
+    """
+    radius = np.sqrt(f32(-2) * log32((f32(np.int32(word >> 1)) + f32(0.5)) * f32(2 * _STEP)))
+    angle = f32(np.int32(second_word | 1)) * f32(math.pi * _STEP)
+    flipped = reinterpret(
+        np.int32(reinterpret(radius, np.int32) ^ np.int32(second_word << 31)), f32
+    )
+    return radius * sine32(angle), flipped * cosine32(angle)
 
 
 @inline

@@ -60,12 +60,14 @@ class Sampler(NamedTuple):
     """A reward is `place(traits, table, word, variate(word, second_word, shape), index)`.
 
     `variate` is the costly part and the same for every arm, so it runs as SIMD code. `place`
-    gives the reward as an offset from the arm's origin.
+    gives the reward as an offset from the arm's origin. If they come `in_pairs`, `variate` gives
+    those of pulls 2i and 2i + 1 from the words of both.
     """
 
     variate: Callable[..., Any]
     place: Callable[..., float]
     two_words: bool = False
+    in_pairs: bool = False
 
 
 class Totals(NamedTuple):

@@ -33,7 +33,7 @@ from rmab_fast.model.spec import (
 )
 from rmab_fast.native.routine import inline
 from rmab_fast.random.totals import NORMAL, SUCCESSES
-from rmab_fast.random.variates import exponential, normal, student_t, uniform
+from rmab_fast.random.variates import exponential, normal_pair, student_t, uniform
 
 _Reals: Any = or_random(Real, Means)
 _Rates: Any = or_random(Probability, BetaMeans)
@@ -66,7 +66,7 @@ def _centred(means: tuple[float, ...], scales: tuple[float, ...]) -> tuple[NDArr
 
 @inline
 def _normal(word: Any, second_word: Any, shape: float) -> Any:
-    return normal(word)
+    return normal_pair(word, second_word)
 
 
 class Gaussian(_Drifting):
@@ -75,7 +75,7 @@ class Gaussian(_Drifting):
     means: _Reals
     sd: PerArm = 1.0
 
-    sampler = Sampler(_normal, _shift_and_scale)
+    sampler = Sampler(_normal, _shift_and_scale, in_pairs=True)
 
     def _check(self) -> None:
         super()._check()
