@@ -14,33 +14,33 @@ from tests.conftest import ROOT
 
 # name: source file, the right text, the wrong text, test file, and a pytest -k expression
 ERRORS = {
-    "wrong-lambda": ("model/coin.py", "t - rate[2]", "t + 1 - rate[2]", "law", "every_policy"),
-    "no-square-root": ("model/policies/normal_scores.py", "sd / np.sqrt(n)", "sd / n", "law", "priors"),
-    "ties-favour-first": ("engine/scoring.py", "* block.ties[lane])", "* (block.ties[lane] - 1))", "law", "identical"),
+    "wrong-lambda": ("engine/coins.py", "t - rate[2]", "t + 1 - rate[2]", "law", "every_policy"),
+    "no-square-root": ("model/policies/conjugate.py", "arm.sd / np.sqrt(arm.n)", "arm.sd / arm.n", "law", "priors"),
+    "ties-favour-first": ("engine/ties.py", "draw * np.int32(ties)", "draw * np.int32(ties - 1)", "law", "identical"),
     "laplace-popcount": ("model/randomizers.py", "count_bits(t - 1)", "count_bits(t)", "law", "Laplace"),
-    "streak-line-lags": ("engine/streak.py", "base + slope * n\n", "base + slope * (n - 1)\n", "exact_traces", "streaks"),
-    "streak-ignores-dips": ("engine/streak.py", "sign * total - loss > line", "sign * total > line", "exact_traces", "streaks"),
-    "rivals-never-rise": ("engine/skip_by_bounds.py", "p)) * window", "p)) * 0", "exact_traces", "streaks"),
+    "streak-line-lags": ("engine/skipping/streak.py", "base + slope * n\n", "base + slope * (n - 1)\n", "exact_traces", "streaks"),
+    "streak-ignores-dips": ("engine/skipping/streak.py", "sign * total - loss > line", "sign * total > line", "exact_traces", "streaks"),
+    "rivals-never-rise": ("engine/skipping/bounds.py", "rise * window", "rise * 0", "exact_traces", "streaks"),
     "wait-off-by-one": ("random/draws.py", "return 1 + int(", "return 2 + int(", "law", "skipped or clocks"),
-    "coin-not-thinned": ("engine/alone.py", "if coin < block.randomize + block.explore:", "if coin < 1:", "law", "skipped"),
-    "leader-never-dips": ("engine/skip_by_clocks.py", "* window.chance < bound", "> 1 + bound", "law", "skipped or clocks"),
-    "beta-tail-unnormalised": ("model/policies/beta_scores.py", "(2 * math.pi * n)", "(3 * math.pi * n)", "law", "skipped or clocks"),
-    "gamma-always-accepts": ("random/gamma.py", "e * (108 * d)", "e * (1e9 * d)", "law", "priors or gamma"),
+    "coin-not-thinned": ("engine/skipping/lane.py", "if coin < rate + (1 - rate) * exploring:", "if coin < 1:", "law", "skipped"),
+    "leader-never-dips": ("engine/skipping/clocks.py", "* window.chance < bound", "> 1 + bound", "law", "skipped or clocks"),
+    "beta-tail-unnormalised": ("model/laws/beta.py", "(2 * math.pi * n)", "(3 * math.pi * n)", "law", "skipped or clocks"),
+    "gamma-always-accepts": ("random/gamma.py", "f32(108 * 2.0**-24)", "f32(1e9 * 2.0**-24)", "law", "priors or gamma"),
     "arms-share-a-stream": ("random/streams.py", "stream << 24 | arm", "stream << 24", "variates", "uncorrelated"),
-    "tie-shares-the-coin": ("engine/scoring.py", "hi, TIE, t)", "hi, 0, t)", "law", "every_policy"),
-    "stale-words": ("engine/lanes.py", "lane += 1\n    forget_words(block)", "lane += 1", "invariants", "index"),
-    "outcome-seen-early": ("engine/job.py", "min(design.delay, horizon)", "max(min(design.delay, horizon) - 1, 0)", "allocation", "early"),
-    "floor-not-paid-for": ("engine/allot.py", "total -= floor * arm.eligible", "total -= 0", "allocation", "closed_forms"),
-    "node-noise-redrawn": ("model/randomizers.py", "path[depth] = path[depth - 1] +", "path[depth] =", "private_counter", "node"),
-    "variance-over-n": ("engine/record.py", "scatter / (n - 1)", "scatter / n", "invariants", "traces"),
-    "out-of-bounds": ("engine/feedback.py", "[t % block.delay]", "[t % (block.delay + 1)]", "invariants", "bounds"),
+    "tie-shares-the-coin": ("engine/ties.py", "count, TIE, t)", "count, 0, t)", "law", "every_policy"),
+    "stale-words": ("engine/ending.py", "    forget_words(group.streams)\n    return np.int64(end)", "    return np.int64(end)", "invariants", "index"),
+    "outcome-seen-early": ("engine/job.py", "min(design.delay, design.horizon)", "max(min(design.delay, design.horizon) - 1, 0)", "allocation", "early"),
+    "floor-not-paid-for": ("model/allocation.py", "spare -= floor if competes", "spare -= 0 if competes", "allocation", "closed_forms"),
+    "node-noise-redrawn": ("model/randomizers.py", "= path[place - 1] + self.scale", "= self.scale", "private_counter", "node"),
+    "variance-over-n": ("engine/binding.py", "0.0) / (n - 1) if", "0.0) / n if", "invariants", "traces"),
+    "out-of-bounds": ("engine/feedback.py", "[t % group.delay]", "[t % (group.delay + 1)]", "invariants", "bounds"),
 }  # fmt: skip
 
 
 def caught(name):
     path, right, wrong, test, selection = ERRORS[name]
     with tempfile.TemporaryDirectory() as folder:
-        for part in ("rmab_fast", "tests"):
+        for part in ("rmab_fast", "tests"):  # with their caches, so that only the error compiles
             shutil.copytree(ROOT / part, Path(folder, part))
         shutil.copy(ROOT / "pyproject.toml", folder)
         source = Path(folder, "rmab_fast", path)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 import rmab_fast as rf
 from rmab_fast.engine import threads
 from tests import naive
+from tests.checks import assert_mean
 from tests.conftest import ROOT
 from tests.strategies import experiments
 
@@ -134,3 +135,53 @@ def test_traces_go_into_the_callers_arrays():
 def test_settings_survive_being_written_as_tables(experiment):
     for settings_object in experiment:
         assert type(settings_object).from_dict(settings_object.to_dict()) == settings_object
+
+
+def test_resampled_variances_survive_large_and_different_means():
+    noise = np.random.default_rng(0).normal(size=(2, 500))
+    near, far = (
+        rf.simulate(
+            rf.Resample(noise + means),
+            rf.Design(rf.RoundRobin(), horizon=200),
+            replications=20,
+            seed=1,
+        )
+        for means in (0, [[1e9], [1.01e9]])
+    )
+    np.testing.assert_allclose(far.variances, near.variances, rtol=1e-5)
+
+
+def test_beta_draws_near_one_do_not_tie():
+    design = rf.Design(rf.Thompson(prior_alpha=0.01, prior_beta=0.01), horizon=200, ties="first")
+    result = rf.simulate(rf.Bernoulli([0.99, 0.99]), design, replications=4000, seed=1)
+    assert_mean(result.pulls, 100)
+
+
+def test_a_floor_that_decays_at_once_is_no_floor():
+    design = rf.Design(rf.Thompson(), horizon=300, batches=rf.Batches(size=50))
+    plain, floored = (
+        rf.simulate(rf.Gaussian([1, 0]), design.replace(allocation=rule), replications=5, seed=1)
+        for rule in (rf.Allocation(), rf.Allocation(floor=0.1, floor_decay=1000))
+    )
+    assert_same(plain, floored)
+
+
+@pytest.mark.parametrize(
+    ("arms", "policy", "randomizer"),
+    [
+        (rf.Gaussian([0, 0, 0]), rf.Thompson(), rf.WaterFilling()),
+        (rf.Bernoulli([0.03, 0.03, 0.02]), rf.Thompson(prior_alpha=0.5), rf.WaterFilling()),
+        (rf.Bernoulli([0.5] * 4), rf.UCB1(), rf.WaterFilling(40)),
+        (rf.Gaussian([0, 0.02]), rf.EpsilonGreedy(0.3), rf.UniformSampling(300)),
+    ],
+    ids=repr,
+)
+def test_a_long_replication_is_the_same_on_its_own_as_among_many(arms, policy, randomizer):
+    design, asked = (
+        rf.Design(policy, randomizer, horizon=5000),
+        {"traces": True, "checkpoints": [777]},
+    )
+    many = rf.simulate(arms, design, replications=20, seed=1, **asked)
+    few = rf.simulate(arms, design, replications=5, seed=1, start=3, **asked)
+    for name, array in many.part(range(3, 8)).arrays.items():
+        np.testing.assert_array_equal(few.arrays[name], array, err_msg=name)

@@ -105,3 +105,27 @@ def test_nearby_seeds_share_no_replication():
     arms, design = rf.Gaussian([0, 0]), rf.Design(rf.Greedy(), horizon=20)
     runs = [rf.simulate(arms, design, replications=500, seed=s).means for s in (0, 1, 2, 2**32)]
     assert len(np.unique(np.concatenate(runs), axis=0)) == 2000
+
+
+def test_normal_pairs_are_independent_standard_normals():
+    draw = numba.njit(lambda a, b: [variates.normal_pair(x, y) for x, y in zip(a, b)])  # noqa: B905
+    words = np.random.default_rng(0).integers(2**32, size=(2, 200_000), dtype=np.uint32)
+    words[:, :4] = [[0, 0, 2**32 - 1, 2**32 - 1], [0, 2**31, 2**31 - 1, 2**32 - 1]]
+    pairs = np.array(draw(*words), float)
+    radius = np.sqrt(-2 * np.log(((words[0] >> 1) + 0.5) / 2**31))
+    angle, side = (words[1] | 1).astype(np.int32) * np.pi / 2**32, np.where(words[1] & 1, -1, 1)
+    exact = np.column_stack([radius * np.sin(angle), side * radius * np.cos(angle)])
+    np.testing.assert_allclose(pairs[radius > 0.1], exact[radius > 0.1], atol=3e-6)
+    for sample in pairs[:, 0], pairs[:, 1], pairs.sum(axis=1) / np.sqrt(2):
+        assert stats.kstest(sample, "norm").pvalue > 1e-4
+
+
+@pytest.mark.parametrize("name", ["exp", "log"])
+def test_exp_and_log_agree_with_numpy_everywhere(name):
+    ours, rng = getattr(elementary, name), np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(-760, 720, 5000), 10 ** rng.uniform(-323, 308, 5000)])
+    x = np.concatenate([x, 1 + rng.normal(size=500) / 1e9, [0, np.inf, -np.inf, np.nan]])
+    with np.errstate(all="ignore"):
+        expected = getattr(np, name)(x)
+    found = numba.njit(lambda x: [ours(value) for value in x], error_model="numpy")(x)
+    np.testing.assert_allclose(found, expected, rtol=1e-15, atol=1e-323)

@@ -69,7 +69,7 @@ def toss(group: Group, t: int) -> None:
 
 
 @inline
-def _any_arm(coin: float, start: float, chance: float, arms: int, otherwise: int) -> int:
+def any_arm(coin: float, start: float, chance: float, arms: int, otherwise: int) -> int:
     """If the coin fell within `chance` above `start`, its place there picks the arm."""
     place = (coin - start) * (arms / chance)
     return where((place >= 0) & (place < arms), np.int64(np.int32(place)), otherwise)
@@ -108,8 +108,8 @@ def coin_stages(find_chances: Any, redirects: bool, latent: bool) -> tuple[Routi
             for lane in lanes(group.racing):
                 chance, coin = group.sum[lane] if by_lane else rate, group.coin[lane]
                 explore = (1 - chance) * exploring
-                arm = _any_arm(coin, chance, explore, arms, picks[lane])
-                picks[lane] = arm if redirects else _any_arm(coin, 0.0, chance, arms, arm)
+                arm = any_arm(coin, chance, explore, arms, picks[lane])
+                picks[lane] = arm if redirects else any_arm(coin, 0.0, chance, arms, arm)
                 if latent:
                     row = group.streams.replication[lane] - group.start
                     _explored(group)[row, t - 1] = 0 <= coin - chance < explore

@@ -101,8 +101,12 @@ def outcome_perturber(randomizer: Binding) -> Routine:
 
 
 @cache
-def updater(part: Binding) -> Any:
-    """The stage that shows each outcome to a part's `update`, after it has been counted."""
+def updater(part: Binding, may_wait: bool) -> Any:
+    """The stage that shows each outcome to a part's `update`, after it has been counted.
+
+    Unless outcomes `may_wait`, every lane has one, and the loop has no branch to stop it from
+    vectorising.
+    """
     if "update" not in part.hooks:
         return nothing
     open_frame, present, arms_at, hook = part.open, part.present, part.arms_at, part.hooks["update"]
@@ -114,8 +118,10 @@ def updater(part: Binding) -> Any:
         present(frame, group.racing)
         for lane in lanes(group.racing):
             reward = frame.sign * (origins[lane] + group.reward[lane])
-            arms, arm = arms_at(group, frame, lane), group.streams.arm[lane]
-            if not np.isnan(reward):
+            arms = arms_at(group, frame, lane)
+            # The arm is already within these limits. Saying so removes the checks on indexing.
+            arm = min(max(group.streams.arm[lane], 0), len(arms.pulls) - 1)
+            if not (may_wait and np.isnan(reward)):
                 hook(*(frame.settings, arms, arm, reward, group.probability[lane])[:taken])
 
     return update

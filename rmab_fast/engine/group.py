@@ -88,7 +88,9 @@ ARRAYS: dict[str, tuple[Any, int]] = {
     "overruled": ("i8", 1),
 }
 
-STAGES = "draw extras opening move_means record observe perturb_outcome check choose review skip"
+STAGES = (
+    "draw extras opening move_means record observe perturb_outcome check choose review skip step"
+)
 STAGES += " read_page randomizer_arm reserve temper limit deliver rule inside"
 
 GROUP = np.dtype(
@@ -134,6 +136,7 @@ INTEGER, REAL, LANE = types.int64, types.float64, types.uint64
 STAGE = signature(INTEGER)
 stage = routine(STAGE)
 run_stage = caller(STAGE)
+SKIP = signature(LANE, INTEGER, INTEGER)  # plays one lane from after one round up to another
 
 
 @inline

@@ -19,6 +19,7 @@ from rmab_fast.engine.scoring import top_arm
 from rmab_fast.engine.skipping import clocks
 from rmab_fast.engine.skipping.bounds import skipper_by_bounds
 from rmab_fast.engine.skipping.review import review, streak_cost
+from rmab_fast.engine.stepping import SHORTEST, stepper
 from rmab_fast.engine.totals.choice import Segments, segments_of
 from rmab_fast.model.arms import Arms, Traits
 from rmab_fast.model.choosing import LargestMean
@@ -102,24 +103,28 @@ class Job(NamedTuple):
     segments: Segments | None  # if it is played by totals
 
 
-def _skipping(arms: Arms, layout: Layout) -> dict[str, Routine]:
-    """The routines for skipping ahead, or none if the job cannot."""
-    design, policy, randomizer = layout.design, *map(layout.bindings.get, group.ROLES[:2])
-    assert policy
-    assert randomizer
+def _lane_by_lane(arms: Arms, layout: Layout, few: bool) -> dict[str, Routine]:
+    """The routines that skip ahead, and that step a lone replication, if the job can use them."""
+    design, policy, randomizer = layout.design, *map(layout.bindings.__getitem__, group.ROLES[:2])
     varied = design.stop or arms.drift or set(randomizer.hooks) - {"score"} or layout.state
-    if varied or not layout.keeps_terms or layout.has("update") or design.horizon <= FIRST_REVIEW:
+    if (
+        varied
+        or layout.has("update")
+        or not layout.keeps_terms
+        or policy.shape.mentions & {"var", "z"}
+    ):
         return {}
-    if "var" in policy.shape.mentions:
-        return {}
-    if policy.law and policy.law.tails and design.policy.steadies:
-        skip = clocks.skipper_by_clocks(policy, clocks.LEADER_SDS)
-    elif design.policy.bonus and not policy.law:
-        skip = skipper_by_bounds(policy)
-    else:
-        return {}
-    stages = {"skip": skip, "review": review, "read_page": readers(arms.sampler).read_page}
-    return stages | ({"randomizer_arm": top_arm(randomizer)} if randomizer.hooks else {})
+    stages, law = {}, policy.law
+    if design.horizon > FIRST_REVIEW and law and law.tails and design.policy.steadies:
+        stages = {"skip": clocks.skipper_by_clocks(policy, clocks.LEADER_SDS), "review": review}
+    elif design.horizon > FIRST_REVIEW and design.policy.bonus and not law:
+        stages = {"skip": skipper_by_bounds(policy), "review": review}
+    if few and design.horizon >= SHORTEST and (law is None or law.paged_rank):
+        stages["step"] = stepper(policy)
+    if stages:
+        stages["read_page"] = readers(arms.sampler).read_page
+        stages |= {"randomizer_arm": top_arm(randomizer)} if randomizer.hooks else {}
+    return stages
 
 
 def _opening(design: Design, arms: int, ordered: bool, asked: bool) -> tuple[dict[str, Any], Any]:
@@ -159,6 +164,7 @@ def build_job(
     traces: bool = False,
     latent: bool = False,
     skip: bool = True,
+    few: bool = False,
     on_log: bool = False,
     cut_at_checkpoints: bool = False,
     inputs: dict[str, np.ndarray] | None = None,
@@ -166,7 +172,8 @@ def build_job(
     """The job that plays until the last checkpoint.
 
     `latent` records the coins and scores behind each pick, and `skip` allows skipping ahead and
-    drawing totals. `on_log` asks for probabilities wherever the design has them. With
+    drawing totals. `on_log` asks for probabilities wherever the design has them, and `few` says
+    that there are too few replications for lock-step. With
     `cut_at_checkpoints`, the replications may depend on the checkpoints, if that is quicker.
     """
     count, inputs = len(arms), dict(inputs or {})
@@ -183,7 +190,7 @@ def build_job(
     if design.delay or arms.may_be_missing or layout.has("perturb_outcome"):
         stages["observe"] = observe
     elif skip and not (by_probability or latent or "edits" in inputs or arms.may_run_out):
-        stages |= _skipping(arms, layout)
+        stages |= _lane_by_lane(arms, layout, few)
     if layout.has("perturb_outcome"):
         stages["perturb_outcome"] = outcome_perturber(bindings["randomizer"])
     if design.stop:
@@ -258,6 +265,7 @@ def build_job(
         shares_noise=shares_noise,
         each_round=by_probability and not policy.reads_outcomes,
         latent=latent and not by_probability,
+        may_wait=updates and ("observe" in stages or arms.may_run_out),
     )
     segments = None
     if skip and not (on_log or "edits" in inputs or (latent and not by_probability)):

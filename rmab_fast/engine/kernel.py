@@ -4,7 +4,11 @@ The pair's hooks are inlined into it, so scoring, randomizing and finding the hi
 pass. What it shares with other pairs, such as drawing rewards, it calls once a round for all lanes.
 """
 
+import ctypes
+import sysconfig
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -42,6 +46,7 @@ def fused(
     shares_noise: bool,
     each_round: bool,
     latent: bool,
+    may_wait: bool,
 ) -> Routine:
     """The routine that plays one group until its queue is empty or it is paused."""
     shift, renew = shifter(randomizer, shares_noise), renewer(policy)
@@ -51,7 +56,7 @@ def fused(
         refresh = nothing if keeps_terms else _in_turn(shift, renew)
         pick = picker_by_score(policy, randomizer, refresh, latent)
     begin, count = (renew, counter_with_terms(policy)) if keeps_terms else (nothing, count_outcomes)
-    update_policy, update_randomizer = updater(policy), updater(randomizer)
+    update_policy, update_randomizer = updater(policy, may_wait), updater(randomizer, may_wait)
 
     @inline
     def play_rounds(group: Group) -> None:
@@ -82,6 +87,16 @@ def fused(
     return play
 
 
+def _offer_tbb() -> None:
+    """Numba prefers TBB's thread pool, but cannot find the library where pip puts it.
+
+    With its next choice, GNU OpenMP, a user's own parallel code dies in any child that is forked
+    after our kernel has run.
+    """
+    with suppress(OSError):  # the package exists for x86-64 only
+        ctypes.CDLL(str(Path(sysconfig.get_path("data"), "lib", "libtbb.so.12")))
+
+
 @cache
 def parallel_kernel(play: Routine) -> Any:
     """The `@njit(parallel=True)` kernel that plays a group on each thread.
@@ -94,4 +109,5 @@ def parallel_kernel(play: Routine) -> Any:
         for i in numba.prange(len(groups)):
             play(groups[i])
 
+    _offer_tbb()
     return jit(play_groups, numba.void(GROUP_TYPE[::1]), parallel=True)

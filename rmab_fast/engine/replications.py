@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from rmab_fast.chunks import chunks
 from rmab_fast.engine.job import Job, build_job
 from rmab_fast.engine.run import Arrays, Progress, blank_group, empty_arrays, outputs, run
+from rmab_fast.engine.stepping import FEW_REPLICATIONS
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Arms, RewardTable
 from rmab_fast.model.design import Design
@@ -28,9 +29,10 @@ def _job(
     traces: bool,
     latent: bool,
     skip: bool,
+    few: bool,
     inputs: Arrays | None = None,
 ) -> tuple[Job, np.ndarray]:
-    options = {"traces": traces, "latent": latent, "skip": skip}
+    options = {"traces": traces, "latent": latent, "skip": skip, "few": few}
     job = build_job(arms, design, np.array(rounds), inputs=inputs, **options)
     return job, blank_group(job)
 

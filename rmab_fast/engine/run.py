@@ -2,9 +2,6 @@
 
 import math
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
@@ -15,6 +12,7 @@ from rmab_fast.engine.group import ARRAYS, DROPPED, FIRST_STATE, GROUP, RESERVED
 from rmab_fast.engine.job import Job
 from rmab_fast.engine.threads import available_threads, run_to_end
 from rmab_fast.errors import InputError
+from rmab_fast.machine import memory_limit
 from rmab_fast.native.records import aligned, header
 from rmab_fast.random.streams import LANES
 
@@ -24,18 +22,6 @@ Progress = Callable[[float], None]
 """Called now and then with the share of the work that is done."""
 
 _TINY_JOB = 50_000  # arm-rounds, which take less time than waking a thread may
-
-
-@cache
-def memory_limit() -> float:
-    """The bytes that the machine and the container allow."""
-    import psutil
-
-    with suppress(OSError, ValueError):
-        return min(
-            psutil.virtual_memory().total, int(Path("/sys/fs/cgroup/memory.max").read_text())
-        )
-    return psutil.virtual_memory().total
 
 
 def empty_arrays(shapes: Shapes, advice: str) -> Arrays:
@@ -107,7 +93,7 @@ def _own_arrays(job: Job, width: int, held: list[Any]) -> Arrays:
         aligned((len(job.traits), ROW_LENGTH), float),
     )
     own["pulled_traits"][:] = job.traits[:, :1]  # right for good, for those that do not vary
-    if "skip" in job.stages:
+    if "read_page" in job.stages:
         own |= {"pages": aligned((count,), ARRAYS["pages"][0]), "by_arm": np.empty((6, count))}
     if job.segments:
         own["segment"] = job.segments.memory(width, held)
@@ -135,7 +121,7 @@ def run(
     def make_groups(workers: int) -> np.ndarray:
         # Equal shares for the threads, in whole vectors.
         turns = workers * -(-replications // (workers * LANES))
-        width = -(-replications // turns)
+        width = 1 if "step" in job.stages else -(-replications // turns)
         width += -width % 16 if width > 16 else 0
         groups = aligned((workers,), GROUP)
         groups.view(np.uint8).reshape(workers, -1)[:] = first_group

@@ -9,7 +9,7 @@ import numpy as np
 from rmab_fast.engine.ending import finish
 from rmab_fast.engine.group import (
     INTEGER,
-    LANE,
+    SKIP,
     Group,
     checkpoints_of,
     rows_of,
@@ -26,9 +26,9 @@ from rmab_fast.random.streams import forget_words
 
 queue_of = view("queue")
 _looks, _carried, _initial, _memory = map(view, ("looks", "carried", "initial", "memory"))
-SKIP = signature(LANE, INTEGER, INTEGER)
 _run_skip = caller(SKIP)
 FIRST_REVIEW = 128  # shorter runs are over before streaks are long enough to repay a page
+_LONGEST_STEP = 1 << 20  # arm-rounds, some milliseconds, between chances to pause
 _ROUND_COST = 20  # measured: a round's calls and loop set-up take as long as this many lanes
 
 
@@ -139,5 +139,13 @@ def next_stretch(group: Group) -> int:
             cost = (group.racing + _ROUND_COST) * breadth
             last = min(checkpoints_of(group)[group.checkpoint], group.look, group.review_at)
             last = min(last, group.t + 1 + group.budget // cost)
+            if group.step:  # the kernel still plays the opening, and sets the terms
+                begun = max(group.opening_end, 1)
+                last = min(
+                    last, begun if group.t < begun else group.t + _LONGEST_STEP // breadth + 1
+                )
             group.budget -= (last - group.t) * cost
-            return last
+            if not (group.step and group.t >= max(group.opening_end, 1)):
+                return last
+            _run_skip(group.step, group, np.uint64(0), group.t, last)
+            group.t = last

@@ -1,6 +1,7 @@
 """Run a kernel on the threads that are to be had, in slices that Ctrl-C can come between."""
 
 import ctypes
+import math
 import multiprocessing
 import os
 import threading
@@ -8,12 +9,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
-from pathlib import Path
 
 import numba
 import numpy as np
 
 from rmab_fast.engine.kernel import parallel_kernel
+from rmab_fast.machine import cpu_quota
 from rmab_fast.native.routine import Routine
 
 _SLICE_SECONDS = 0.1  # Ctrl-C waits for compiled code to return
@@ -60,16 +61,7 @@ def on_one_thread() -> Iterator[None]:
 
 
 def available_threads() -> int:
-    return 1 if _confined.get() else _cores()
-
-
-@cache
-def _cores() -> int:
-    """Numba's thread count, held to the container's CPU quota, which Numba ignores."""
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(numba.config.NUMBA_NUM_THREADS, -(-int(quota) // int(period)))
-    return numba.config.NUMBA_NUM_THREADS
+    return 1 if _confined.get() else math.ceil(min(numba.config.NUMBA_NUM_THREADS, cpu_quota()))
 
 
 def _run_timed(run: Callable[[], None], pause: np.ndarray) -> None:

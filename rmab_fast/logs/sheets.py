@@ -15,11 +15,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from rmab_fast.engine.run import memory_limit
 from rmab_fast.errors import InputError
 from rmab_fast.logs.cells import Column
 from rmab_fast.logs.header import FILTER, HEADER_ROWS, Titles
 from rmab_fast.logs.workbooks import read_workbook, unpacked_size
+from rmab_fast.machine import memory_limit
 
 Columns = dict[str, Column]
 """The columns that were read, by role."""

@@ -52,8 +52,10 @@ def _adapter(annotation: Any) -> TypeAdapter[Any]:
 
 
 def _explain(error: ValidationError, name: str) -> InputError:
+    # A list with a bad entry is also reported as too short, which is not the cause.
+    errors = [e for e in error.errors() if e["type"] != "too_short"] or error.errors()
     # A union fails once for each branch; the failure that got past the type is the informative one.
-    worst = max(error.errors(), key=lambda e: (not e["type"].endswith("_type"), len(e["loc"])))
+    worst = max(errors, key=lambda e: (not e["type"].endswith("_type"), len(e["loc"])))
     place = "".join(f"[{part}]" for part in worst["loc"] if isinstance(part, int))
     reason = re.sub(r"^(Input|Value error,|Tuple) ", "", worst["msg"])
     reason = re.sub(r" after validation", "", reason).replace("tuple", "list")
@@ -116,6 +118,8 @@ class Spec:
             cls._settings = copy_of.settings()
         else:
             dataclasses.dataclass(frozen=True, repr=False, eq=not hasattr(cls, "fingerprint"))(cls)
+            # `help` would show the annotations' validators, which run to thousands of characters.
+            cls.__init__.__annotations__ = {}
 
     def __post_init__(self) -> None:
         self._set(vars(self))

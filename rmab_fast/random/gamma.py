@@ -16,7 +16,17 @@ from rmab_fast.native.routine import inline, routine
 from rmab_fast.random.draws import draw_exponential, draw_normal
 from rmab_fast.random.elementary import exp, f32, log64
 from rmab_fast.random.philox import philox
-from rmab_fast.random.streams import GAMMA, LANES, RETRY, Streams, label, padded, signature
+from rmab_fast.random.streams import (
+    GAMMA,
+    LANES,
+    POLICY,
+    RETRY,
+    Streams,
+    label,
+    padded,
+    page_words,
+    signature,
+)
 from rmab_fast.random.variates import normal, normal_pair, uniform
 
 _INTEGER = types.int64
@@ -90,20 +100,29 @@ def _settle(streams: Streams, count: int, position: int, attempt: int) -> Any:
 
 
 @inline
-def _doubts(streams: Streams, first: int) -> Any:
-    """Make `_MASK` proposals from `first` on, and return a bit for each that is doubtful.
+def _squeezed(shape: Any, z: Any, word: Any) -> tuple[Any, bool]:
+    """r - 1 and whether it surely passes, in single precision, which doubles a vector's lanes."""
+    d = shape - f32(1 / 3)
+    step = z / np.sqrt(f32(9) * d)
+    # A uniform u is under the exponential -ln(1 - u) that it stands for.
+    u = f32(np.int32(word >> 8)) * f32(108 * 2.0**-24)
+    return step, (u * d * (f32(1) + min(step, f32(0))) > (z * z) * (z * z)) & (shape >= f32(1))
 
-    It is `_proposal` and `_surely_passes` in single precision, which doubles a vector's lanes.
-    """
+
+@inline
+def _cubed(shape: float, step: Any) -> float:
+    root = 1 + np.float64(step)
+    return (shape - 1 / 3) * (root * root * root)
+
+
+@inline
+def _doubts(streams: Streams, first: int) -> Any:
+    """Make `_MASK` proposals from `first` on, and return a bit for each that is doubtful."""
     doubts = np.uint32(0)
     for i in interleaved_lanes(_MASK):
         place = np.uint64(first) + i
         shape, z = streams.rough_shape[place], streams.proposal[place]
-        d = shape - f32(1 / 3)
-        streams.step[place] = step = z / np.sqrt(f32(9) * d)
-        # A uniform u is under the exponential -ln(1 - u) that it stands for.
-        u = f32(np.int32(streams.test[place] >> 8)) * f32(108 * 2.0**-24)
-        sure = (u * d * (f32(1) + min(step, f32(0))) > (z * z) * (z * z)) & (shape >= f32(1))
+        streams.step[place], sure = _squeezed(shape, z, streams.test[place])
         doubts |= np.uint32(np.uint32(not sure) << np.uint32(i))
     return np.uint32(doubts)
 
@@ -140,11 +159,41 @@ def lane_gammas(streams: Streams, count: int, each: int, position: int) -> None:
                 doubtful, doubts = doubtful + np.uint64(1), doubts & (doubts - 1)
         for lane in lanes(padded(count)):
             place = np.uint64(start) + lane
-            root = 1 + np.float64(streams.step[place])
-            streams.gamma[place] = (streams.shape[place] - 1 / 3) * (root * root * root)
+            streams.gamma[place] = _cubed(streams.shape[place], streams.step[place])
     left, attempt = np.int64(doubtful), 0
     while left:
         left, attempt = _settle(streams, left, position, attempt), attempt + 1
+
+
+@routine(signature(_INTEGER), "interleaved")
+def _turn_proposals_to(streams: Streams, page: int) -> None:
+    """Four words make one position's two proposals and their two tests."""
+    page_words(streams, streams.replication[0], label(GAMMA, 0), page, page >> 27)
+    words, tests, normals = streams.word, streams.words[4 * POLICY], streams.second_variate
+    for i in interleaved_lanes(LANES // 4):
+        normals[2 * i], normals[2 * i + 1] = normal_pair(words[4 * i], words[4 * i + 1])
+        tests[2 * i], tests[2 * i + 1] = words[4 * i + 2], words[4 * i + 3]
+    streams.quad[POLICY] = page
+
+
+@inline
+def paged_gammas(streams: Streams, position: int, a: float, b: float) -> tuple[float, float]:
+    """What `lane_gammas` gives the first lane, with its words drawn a page at a time."""
+    page, place = divmod(np.uint64(2 * position), np.uint64(LANES // 2))
+    if streams.quad[POLICY] != np.int64(page):
+        _turn_proposals_to(streams, np.int64(page))
+    tests, normals, next_place = (
+        streams.words[4 * POLICY],
+        streams.second_variate,
+        place + np.uint64(1),
+    )
+    first, sure = _squeezed(f32(a), normals[place], tests[place])
+    second, also_sure = _squeezed(f32(b), normals[next_place], tests[next_place])
+    if sure & also_sure:
+        return _cubed(a, first), _cubed(b, second)
+    streams.shape[0], streams.shape[LANES] = a, b
+    lane_gammas(streams, 1, 2, position)
+    return streams.gamma[0], streams.gamma[LANES]
 
 
 @routine(signature(types.float64, returns=types.float64))

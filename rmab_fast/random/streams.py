@@ -125,6 +125,40 @@ def page_words(streams: Streams, replication: int, tag: int, page: int, extra: i
         word[4 * quad], word[4 * quad + 1], word[4 * quad + 2], word[4 * quad + 3] = four
 
 
+@routine(signature(_INTEGER, _INTEGER))
+def _turn_to(streams: Streams, stream: int, page: int) -> None:
+    page_words(streams, streams.replication[0], label(stream, 0), page, page >> 27)
+    for i in lanes(LANES):
+        streams.words[4 * stream, i] = streams.word[i]
+    streams.quad[stream] = page
+
+
+@inline
+def paged_word(streams: Streams, stream: int, position: int) -> Any:
+    """What `lane_words` gives the first lane, from a page. Call `forget_words` between the two."""
+    page, place = divmod(np.uint64(position), np.uint64(LANES))
+    if streams.quad[stream] != np.int64(page):
+        _turn_to(streams, stream, np.int64(page))
+    return streams.words[4 * stream, place]
+
+
+@routine(signature(_INTEGER), "interleaved")
+def _turn_normals_to(streams: Streams, page: int) -> None:
+    _turn_to(streams, POLICY, page)
+    words, normals = streams.word, streams.second_variate
+    for i in interleaved_lanes(LANES // 2):
+        normals[2 * i], normals[2 * i + 1] = normal_pair(words[2 * i], words[2 * i + 1])
+
+
+@inline
+def paged_normal(streams: Streams, position: int) -> Any:
+    """The same for the normal draws of the policy's stream."""
+    page, place = divmod(np.uint64(position), np.uint64(LANES))
+    if streams.quad[POLICY] != np.int64(page):
+        _turn_normals_to(streams, np.int64(page))
+    return streams.second_variate[place]
+
+
 VARIATES = signature(_INTEGER, _INTEGER, _INTEGER)
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rmab_fast.engine.run import memory_limit
 from rmab_fast.errors import InputError, unknown
 from rmab_fast.inference.summary import Analysis
+from rmab_fast.machine import memory_limit
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.spreadsheet import write_csv

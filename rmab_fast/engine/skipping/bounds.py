@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from rmab_fast.engine.binding import Binding
-from rmab_fast.engine.group import Group
-from rmab_fast.engine.schedule import SKIP
+from rmab_fast.engine.group import SKIP, Group
 from rmab_fast.engine.skipping.lane import (
     begin_skipping,
     by_arm_of,

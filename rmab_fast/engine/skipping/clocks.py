@@ -12,8 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rmab_fast.engine.binding import Binding
-from rmab_fast.engine.group import INTEGER, PULLS, REAL, Group, signature
-from rmab_fast.engine.schedule import SKIP
+from rmab_fast.engine.group import INTEGER, PULLS, REAL, SKIP, Group, signature
 from rmab_fast.engine.skipping.lane import (
     begin_skipping,
     by_arm_of,

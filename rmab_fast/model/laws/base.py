@@ -59,7 +59,8 @@ class ScoreLaw(NamedTuple):
     """To score one arm, `prepare` runs for each lane, then `fill` draws noise for all of them.
 
     `rank(streams, lane, a, b)` then orders the lanes' arms as their scores would, and
-    `score(rank)` is the score itself.
+    `score(rank)` is the score itself. `paged_rank(streams, position, a, b)` gives a lone lane the
+    same rank more quickly.
     """
 
     fill: Callable[[Streams, int, int], None]
@@ -68,3 +69,4 @@ class ScoreLaw(NamedTuple):
     score: Callable[[float], float] = _itself
     tails: Tails | None = None
     density: Density | None = None
+    paged_rank: Callable[[Streams, int, float, float], float] | None = None

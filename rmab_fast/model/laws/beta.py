@@ -17,7 +17,7 @@ from rmab_fast.random.elementary import (
     log64,
     stirling_error,
 )
-from rmab_fast.random.gamma import draw_gamma, lane_gammas
+from rmab_fast.random.gamma import draw_gamma, lane_gammas, paged_gammas
 from rmab_fast.random.streams import LANES, Streams
 
 
@@ -35,6 +35,12 @@ def _fill(streams: Streams, count: int, position: int) -> None:
 def _odds(streams: Streams, lane: int, a: float, b: float) -> float:
     """Under a small b many draws round to 1 and would tie, but their odds do not."""
     return streams.gamma[lane] / streams.gamma[LANES + lane]
+
+
+@inline
+def _paged_odds(streams: Streams, position: int, a: float, b: float) -> float:
+    first, second = paged_gammas(streams, position, a, b)
+    return first / second
 
 
 @inline
@@ -118,4 +124,5 @@ BETA = ScoreLaw(
     _from_odds,
     Tails(_moments, _draw, _bound, _overshoot),
     Density(_frame, _log_density, _lead),
+    _paged_odds,
 )

@@ -8,7 +8,7 @@ import numpy as np
 from rmab_fast.model.laws.base import Density, ScoreLaw, Shape, Tails, Terms
 from rmab_fast.native.routine import inline
 from rmab_fast.random.draws import draw_exponential, draw_normal
-from rmab_fast.random.streams import LANE_NOISES, POLICY, Streams
+from rmab_fast.random.streams import LANE_NOISES, POLICY, Streams, paged_normal
 
 _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 _lane_normals = LANE_NOISES["normal"]
@@ -22,6 +22,11 @@ def _fill(streams: Streams, count: int, position: int) -> None:
 @inline
 def _rank(streams: Streams, lane: int, mean: float, sd: float) -> float:
     return mean + sd * streams.variate[lane]
+
+
+@inline
+def _paged_rank(streams: Streams, position: int, mean: float, sd: float) -> float:
+    return mean + sd * paged_normal(streams, position)
 
 
 @inline
@@ -77,4 +82,5 @@ NORMAL = ScoreLaw(
     _rank,
     tails=Tails(_moments, _draw, _bound, _overshoot),
     density=Density(_frame, _log_density, _lead),
+    paged_rank=_paged_rank,
 )
