@@ -60,7 +60,7 @@ def add_outcome(group: Group, lane: int, count: int, reward: float) -> None:
 
 
 @inline
-def scatter(group: Group, rows: Any, row: int, k: int, lane: int) -> None:
+def scatter(group: Group, rows: Any, row: int, k: Any, lane: int) -> None:
     first = np.uint64(row)
     rows[first, k, lane], rows[first + np.uint64(1), k, lane] = group.n[lane], group.total[lane]
     rows[first + np.uint64(2), k, lane] = group.squares[lane]

@@ -35,7 +35,7 @@ def stepper(policy: Binding) -> Routine:
     """For a policy whose terms are kept, and a randomizer with a rate and at most a score."""
     open_frame, arm_at, score, checked = policy.open, policy.arm_at, policy.score, policy.checked
     renew, drawn = term_keepers(policy)[1], policy.law is not None
-    rank = policy.law.paged_rank if policy.law else _no_draw
+    rank: Any = policy.law.paged_rank if policy.law else _no_draw
 
     @routine(SKIP)
     def step(group: Group, lane: int, t: int, end: int) -> None:
@@ -44,7 +44,8 @@ def stepper(policy: Binding) -> Routine:
         a, b, arms = by_arm_of(group)[0], by_arm_of(group)[1], len(keys)
         forget_words(streams)
         while t < end:
-            now, pick = t + 1, -1
+            now = t + 1
+            pick: Any = -1
             rate, exploring = (
                 chance_at(group.randomize_rate, now),
                 chance_at(group.explore_rate, now),

@@ -52,7 +52,7 @@ def inline(function: Function) -> Function:
 
 
 @inline
-def lanes(count: int) -> range:
+def lanes(count: Any) -> range:
     """`range(count)`, for a loop whose iterations neither read nor write each other's memory.
 
     The index is unsigned, so indexing needs no test for a negative one.
