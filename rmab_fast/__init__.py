@@ -47,6 +47,7 @@ _MODULES = {
     "planning.bounds": "regret_bound",
     "planning.calibration": "calibrate",
     "planning.sample_size": "sample_size",
+    "planning.plan": "plan",
     "planning.monotonicity": "check_monotonicity",
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names.split()}

@@ -58,7 +58,7 @@ def _latex(value: Any) -> str:
     return "$" + re.sub(r"e\+?(-?)0*(\d+)", r" \\times 10^{\1\2}", text) + "$"
 
 
-def _markdown(value: Any) -> str:
+def markdown_text(value: Any) -> str:
     return re.sub(r"[\\`*_\[\]<>|&$~]", r"\\\g<0>", text_of(value))
 
 
@@ -98,10 +98,10 @@ class Table(NamedTuple):
         return [list(map(write, row)) for row in (self.header, *self.rows)], wordy
 
     def to_markdown(self) -> str:
-        (header, *rows), wordy = self._written(_markdown)
+        (header, *rows), wordy = self._written(markdown_text)
         rule = [":--" if left else "--:" for left in wordy]
         lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
-        return "\n".join([f"**{_markdown(self.title)}**\n"] * bool(self.title) + lines)
+        return "\n".join([f"**{markdown_text(self.title)}**\n"] * bool(self.title) + lines)
 
     def to_latex(self) -> str:
         """A `tabular`, under its title as a comment. It needs the package booktabs."""

@@ -36,8 +36,8 @@ def test_the_command_prints_what_the_library_finds_and_plots(rmab, tmp_path):
 def test_the_example_plans_a_test_and_a_stopping_rule():
     planned = Planner.of(rf.Study.from_file(EXAMPLE).replace(replications=800)).run()
     assert [each.size.calibration.setting for each in planned] == ["critical_value", "superiority"]
-    assert design_names([each.size for each in planned]) == ["Thompson", "Thompson, PosteriorStop"]
-    for size, [(rule, _)], (null, effect) in planned:
+    assert design_names([each.size for each in planned]) == ["Thompson", "Thompson, ControlStop"]
+    for size, [(rule, _)], (null, effect), _ in planned:
         assert rule.design.horizon == 240 != size.horizon
         assert (null.power, effect.type1_error) == (None, None)
     assert describe_plan(planned).count("Sensitivity") == 2

@@ -290,18 +290,22 @@ def test_horizons_share_a_simulation_exactly_when_that_changes_nothing(arms, des
 
 def test_default_nulls_level_only_the_compared_arms():
     arms = rf.Bernoulli([0.2, 0.4, 0.9], drift=rf.Trend([0.3, 0.5, 0.8]))
-    assert default_nulls(arms, (1, 0)) == (
+    assert default_nulls(arms, [rf.Comparison(0, 1)], partial=True) == (
         rf.Bernoulli([0.2, 0.2, 0.9], drift=rf.Trend([0.3, 0.3, 0.8])),
         rf.Bernoulli([0.4, 0.4, 0.9], drift=rf.Trend([0.5, 0.5, 0.8])),
         rf.Bernoulli([(0.2 + 0.4) / 2] * 2 + [0.9], drift=rf.Trend([0.4, 0.4, 0.8])),
     )
     pilot = rf.Resample([[1, 2], [5, 9, 7]])
-    assert [null.means for null in default_nulls(pilot, (0, 1))] == [(1.5, 1.5), (7, 7), (4.8, 4.8)]
+    assert [null.means for null in default_nulls(pilot, [rf.Comparison(1, 0)], False)] == [
+        (1.5, 1.5),
+        (7, 7),
+        (4.8, 4.8),
+    ]
 
 
 def test_tied_best_arms_are_refused_when_a_stopping_rule_is_calibrated():
     design = TURNS.replace(stop=rf.GapStop(1))
-    with pytest.raises(rf.InputError, match=r"best arms .* tie"):
+    with pytest.raises(rf.InputError, match="no effect for this rule"):
         rf.sample_size(rf.Gaussian([0, 1, 1]), design, seed=1)
 
 

@@ -214,7 +214,9 @@ def build_job(
     ordered = traces or updates or inside or "observe" in stages or bool(arms.drift)
     fields, first_stage = _opening(design, count, ordered, asked)
     if first_stage:
-        stages["opening"], inputs["opening_chances"] = first_stage, np.full(count, 1 / count)
+        stages["opening"] = first_stage
+    start = np.array((design.allocation and design.allocation.start) or np.ones(count))
+    inputs["opening_chances"] = start / start.sum()
     if not isinstance(looks, range):
         inputs["looks"] = np.array([*looks, design.horizon])
     undisturbed = not (design.randomizer or design.allocation or "dropped" in layout.reported)

@@ -84,6 +84,7 @@ class Replications:
         unique = inputs or len(arms) > _FEW_ARMS or hasattr(arms, "rewards")
         job, blank = _job(*asked, inputs) if unique else _kept_job(*asked)
         shapes = outputs(job, replications, latent)
+        shapes |= {"outcomes": shapes["pulls"]} if arms.may_be_missing else {}
         wanted = {name: shape for name, shape in shapes.items() if name not in given}
         arrays = empty_arrays(wanted, _ADVICE) | given | {"checkpoints": np.array(rounds)}
         if law:

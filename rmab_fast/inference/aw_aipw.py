@@ -159,6 +159,8 @@ def _floor_decay(design: Design) -> float:
     decays = [rate.decay for rate in rates if rate.scale]
     if design.allocation and design.allocation.floor:
         decays.append(design.allocation.floor_decay)
+    if design.allocation and min(design.allocation.minimum or [0]) > 0:
+        decays.append(0.0)
     if isinstance(design.randomizer, GumbelNoise) or (
         design.allocation and design.allocation.temper == 0
     ):

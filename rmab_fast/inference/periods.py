@@ -95,4 +95,5 @@ def simulated_periods(data: Replications, ends: tuple[int, ...]) -> Iterator[Per
         rows = slice(first, first + size)
         source = data if kept else data.again(range(len(data))[rows], checkpoints=ends)
         place = np.searchsorted(source.checkpoints, ends), rows if kept else slice(None)
-        yield Periods.between(*(source.arrays[a][place] for a in ("pulls", "means", "variances")))
+        count = "outcomes" if "outcomes" in source.arrays else "pulls"
+        yield Periods.between(*(source.arrays[a][place] for a in (count, "means", "variances")))

@@ -221,7 +221,7 @@ def analyze(
     alternative: Any = None,
     contrasts: Any = None,
     correction: Any = None,
-    null: float = 0.0,
+    null: float | None = None,
     arm_null: float | None = None,
     sd: Any = None,
     family: Any = None,
@@ -239,25 +239,27 @@ def analyze(
     control. They are tested against `null`, and arms against `arm_null` if that is given.
     `correction="holm"` adjusts each method's p-values of contrasts as one family. `sd` is the
     rewards' known sd, or "equal". Unless a `family` is given, rewards that are all 0 or 1 are
-    Bernoulli. `alpha` is 0.05 and the `alternative` "two-sided", unless they are given here or in
-    the design's file. `record` is as in `allocate`, and `arms` and the rest as in `read_log`.
+    Bernoulli. `alpha` is 0.05, `null` 0 and the `alternative` "two-sided", unless they are given
+    here or in the design's file. `record` is as in `allocate`, and `arms` and the rest as in
+    `read_log`.
     """
     if by is not None:  # the titles of columns, with one analysis for each group of their rows
         return analyze_groups(analyze, **locals())
     setting = Setting.of(design, arms=arms, family=family, sd=sd, seed=seed)
-    null, arm_null = validated("null", null, Real), validated("arm_null", arm_null, Real | None)
+    arm_null = validated("arm_null", arm_null, Real | None)
     setting = setting.with_record(read_record(log, record, reading))
     if seed is None and not is_guessable(setting.seed or 0):  # findings show their seed
         setting = setting._replace(seed=None)
     setting = setting._replace(recalls=not keeps_none(record))
     given = {"methods": methods or None, "alpha": alpha, "alternative": alternative}
+    given["null"] = null
     given["contrasts"] = validated("contrasts", contrasts, Contrasts | None)
     given["correction"] = validated("correction", correction, Correction | None)
     asked: Any = {
         **setting.analysis,
         **{n: value for n, value in given.items() if value is not None},
     }
-    methods = asked.get("methods")
+    methods, null = asked.get("methods"), float(validated("null", asked.pop("null", 0), Real))
     whole = as_log(log, setting.arms, reading, analyze)
     try:
         data, notes = evidence(whole, setting)

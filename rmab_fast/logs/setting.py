@@ -14,13 +14,13 @@ from rmab_fast.logs.record import Record
 from rmab_fast.model.arms import Arms, Family
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
-from rmab_fast.model.spec import PerArm, Seed, per_arm, validated
+from rmab_fast.model.spec import PerArm, Real, Seed, per_arm, validated
 from rmab_fast.study.axes import at, crossed, expand, listed, respelled
 from rmab_fast.study.grid import Study
 from rmab_fast.study.reading import read_table
 
 _OWN = ("arms", "family", "sd", "seed")
-_OF_ANALYSIS = tuple(Analysis.settings())
+_OF_ANALYSIS = (*Analysis.settings(), "null")
 
 
 def _names(arms: Any) -> Any:
@@ -54,7 +54,9 @@ def _from_file(path: Path) -> dict[str, Any]:
     table = respelled(table, (*Design.settings(), *_OWN, *_OF_ANALYSIS), "design setting")
     own = {name: table.pop(name) for name in _OWN if name in table}
     own["analysis"] = {name: table.pop(name) for name in _OF_ANALYSIS if name in table}
-    Analysis(**own["analysis"])  # a slip shows when the experiment starts, and not at its end
+    # A slip shows when the experiment starts, and not at its end.
+    Analysis(**{name: value for name, value in own["analysis"].items() if name != "null"})
+    validated("null", own["analysis"].get("null", 0), Real)
     axes = {name: expand(name, value, Design.settings()[name][1]) for name, value in table.items()}
     return own | {"design": Design.from_dict(_one(list(crossed(axes))))}
 
@@ -68,7 +70,7 @@ class Setting(NamedTuple):
     sd: PerArm | Literal["equal"] | None
     seed: int | None
     analysis: Mapping[str, Any] = {}
-    """The settings of an `Analysis` that the file gives."""
+    """The settings of an `Analysis`, and the `null`, that the file gives."""
     record: Record | None = None
     recalls: bool = True
     """Whether a record that this process keeps may stand in for one from a file."""

@@ -94,6 +94,13 @@ class _Bayesian(Stop, abstract=True):
         return tuple(self.state)
 
     @property
+    def decisions_for_arms(self) -> tuple[Decision, ...]:
+        return tuple(dict.fromkeys(super().decisions_for_arms + self.decisions))
+
+    def arm_decisions(self, data: Any) -> tuple[Any, Any]:
+        return data.state["decision"], data.state["decided_at"]
+
+    @property
     def _model(self: Any) -> Thompson:
         return self.posterior or Thompson()
 
@@ -314,18 +321,23 @@ class PosteriorStop(_Bayesian):
         return "it is the last arm left"
 
     def in_words(self) -> list[str]:
-        steps = ["An arm is dropped for inferiority if P(best) is below `drop`."] * self.drops_arms
+        steps = [
+            "An arm is dropped for inferiority if P(best) is below the drop threshold."
+        ] * self.drops_arms
         if np.any(self.futility):
             steps += [
-                "The trial stops for futility if each treatment's P(best) is below `futility`."
+                "The trial stops for futility if each treatment's P(best) is below the "
+                "futility threshold."
             ]
         steps += [
-            "The trial stops for superiority if an arm's P(best) is above `superiority`, or it is "
-            "the last arm left."
+            "The trial stops for superiority if an arm's P(best) is above the superiority "
+            "threshold, or it is the last arm left."
         ]
         if self.equivalence:
             alike = self._columns(())["p_equivalent"]
-            steps += [f"The trial stops for equivalence if {alike} is above `equivalence`."]
+            steps += [
+                f"The trial stops for equivalence if {alike} is above the equivalence threshold."
+            ]
         return steps
 
 
@@ -508,14 +520,17 @@ class ControlStop(_Bayesian):
         }
         steps = [
             "An arm's benefit is how much better its mean is than the control's.",
-            f"An arm is dropped for inferiority if {names['p_better']} is below `inferiority`.",
-            f"It is declared superior if that is above `superiority`, and {then[self.on_success]}.",
+            f"An arm is dropped for inferiority if {names['p_better']} is below the "
+            "inferiority threshold.",
+            f"It is declared superior if that is above the superiority threshold, and "
+            f"{then[self.on_success]}.",
         ]
         first = ", until an arm is promoted" * self.first_control_only
         for word, name in ("equivalence", "p_equivalent"), ("futility", "p_futile"):
             if name in names:
                 steps += [
-                    f"An arm is dropped for {word} if {names[name]} is above `{word}`{first}."
+                    f"An arm is dropped for {word} if {names[name]} is above the {word} "
+                    f"threshold{first}."
                 ]
         return [*steps, "The trial ends when only the control is left."]
 

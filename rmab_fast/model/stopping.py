@@ -62,6 +62,18 @@ class Comparison(NamedTuple):
     direction: int = 1
     margin: float = 0.0
 
+    def excess(self, means: Any) -> Any:
+        """By how much it is true of means whose last axis is the arms; 0 on its boundary."""
+        own, other = means[..., self.arm], 0.0 if self.versus is None else means[..., self.versus]
+        excess = self.direction * (own - other) - self.margin
+        rounding = 1e-14 * (abs(own) + abs(other)) * bool(self.margin)  # 0.6 - 0.7 is not -0.1
+        return excess * (abs(excess) > rounding)
+
+    def in_words(self, names: Sequence[str]) -> str:
+        other = "" if self.versus is None else f" - {names[self.versus]}"
+        side = ">" if self.direction > 0 else "<"
+        return f"{names[self.arm]}{other} {side} {self.direction * self.margin:zg}"
+
 
 class ArmAtLook(NamedTuple):
     """An arm's probabilities by name, NaN where not found, and its decision with the round of it.
@@ -111,6 +123,17 @@ class Stop(Part, abstract=True):
         named = self.mentions("check")
         others = (each for each in Decision if each > Decision.SUCCESS and each.name in named)
         return Decision.SUCCESS, *others
+
+    @property
+    def decisions_for_arms(self) -> tuple[Decision, ...]:
+        """Those that an arm can get."""
+        return Decision.SUCCESS, *[Decision.INFERIORITY] * self.drops_arms
+
+    def arm_decisions(self, data: Any) -> tuple[Any, Any]:
+        """Replications × K: each arm's last decision, and the round of it."""
+        declared, dropped = self.declared(data), 0 if data.dropped is None else data.dropped
+        decisions = np.where(declared, Decision.SUCCESS, Decision.INFERIORITY * (dropped > 0))
+        return decisions, np.where(declared, data.stopping_time[:, None], dropped)
 
     def check_design(self, design: Any) -> None:
         if not self.hook("check"):

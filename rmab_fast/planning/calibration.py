@@ -4,6 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from os import PathLike
+from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -11,17 +13,22 @@ import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
 from rmab_fast.errors import InputError
+from rmab_fast.inference.summary import Analysis
 from rmab_fast.logs.evidence import evidence
 from rmab_fast.logs.reading import as_log
 from rmab_fast.logs.setting import Setting
 from rmab_fast.model.arms import Arms, RewardTable
 from rmab_fast.model.design import Design
 from rmab_fast.model.spec import Count, Seed, validated
+from rmab_fast.planning.characteristics import Figure, characteristics
 from rmab_fast.planning.criterion import Claim, Criterion, Threshold, planned_means
+from rmab_fast.planning.design_file import design_file
 from rmab_fast.planning.early_stop import EarlyStop
 from rmab_fast.planning.final_test import FinalTest
+from rmab_fast.planning.measured import Measured
 from rmab_fast.planning.nulls import drifting
 from rmab_fast.planning.trials import Trials, pseudo_regrets
+from rmab_fast.tabular import Table, Tabular
 
 _REPLICATIONS, _MOST_REPLICATIONS = 10_000, 10**8
 _FALSE_POSITIVES, _FEWEST_FALSE_POSITIVES = 100, 10  # expected among a null's replications
@@ -32,30 +39,36 @@ Scenarios = Annotated[
 ]
 
 
-class Measured(NamedTuple):
-    """A mean over replications, and its Monte Carlo standard error."""
-
-    estimate: float
-    mcse: float
-
-    @classmethod
-    def of(cls, values: Any) -> "Measured":
-        spread = np.std(np.subtract(values, values[0], dtype=float), ddof=1)  # 0 for a constant
-        return cls(float(np.mean(values)), float(spread) / math.sqrt(len(values)))
-
-
 class Rates(NamedTuple):
-    """How a trial fares on some arms. A rate is None where the arms give it no meaning."""
+    """How a trial fares on some arms. A rate is None where the arms give it no meaning.
+
+    `figures` holds the rest of its operating characteristics.
+    """
 
     arms: Arms
     type1_error: Measured | None
     power: Measured | None
     pseudo_regret: Measured
     stopping_time: Measured
+    figures: tuple[Figure, ...]
+
+    def rows(self) -> list[dict[str, Any]]:
+        """One for each figure, the rates above included."""
+        main = [Figure(n, v) for n, v in self._asdict().items() if isinstance(v, Measured)]
+        return [
+            {"scenario": repr(self.arms.replace(names=None)), "metric": metric}
+            | {"arm": None if arm is None else self.arms.labels[arm], "round": t}
+            | value._asdict()
+            for metric, value, arm, t in (*main, *self.figures)
+        ]
+
+    def __repr__(self) -> str:
+        shown = (f"{name}={value!r}" for name, value in self._asdict().items() if name != "figures")
+        return f"Rates({', '.join(shown)})"
 
 
 @dataclass(frozen=True, repr=False)
-class Calibration:
+class Calibration(Tabular):
     """A decision rule, and its error rates on replications that played no part in finding it.
 
     `threshold` is the value of `setting`, or None if the rule was left as given. A stopping
@@ -76,6 +89,16 @@ class Calibration:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "nulls", tuple(map(self.check, self._scenarios)))
+
+    @property
+    def claim(self) -> Claim:
+        return self._criterion.claim
+
+    @property
+    def decider(self) -> str:
+        """Which rule decides the trial, in words."""
+        what = "stopping rule" if self._criterion.changes_trial else "test of the final data"
+        return f"The {what} decides this trial"
 
     @property
     def critical_value(self) -> float | None:
@@ -109,7 +132,7 @@ class Calibration:
         arms, criterion = validated("arms", arms, Arms), self._criterion
         check_scenario(arms, self.design, len(self._arms))
         fresh = Trials(self.replications, self.seed, self.replications)
-        data = fresh.play(arms, self.design, criterion.rounds_read(self.design, len(arms)))
+        data = criterion.play(fresh, arms, self.design)
         wrong, right = criterion.positives(data, self.threshold)
         means = planned_means(arms, self.design.horizon)
         return Rates(
@@ -118,6 +141,7 @@ class Calibration:
             Measured.of(right) if criterion.effects(means) else None,
             Measured.of(pseudo_regrets(data)),
             Measured.of(data.stopping_time),
+            tuple(characteristics(data)),
         )
 
     def decide(self, log: Any, *, arms: Any = None, **reading: Any) -> pa.Table:
@@ -144,6 +168,30 @@ class Calibration:
             )
         return self._criterion.decide(data, self.threshold)
 
+    def save_design(self, path: str | PathLike[str], analysis: Analysis | None = None) -> None:
+        """Write the design, with its threshold and no seed, for `rmab next` and `rmab analyze`."""
+        claim = self.claim
+        analysis = analysis or Analysis(
+            alpha=claim.alpha, alternative=claim.alternative, contrasts=claim.contrasts
+        )
+        notes = [
+            "A planned design, for rmab next and rmab analyze.",
+            f"{self.decider}: {self.rule}.",
+        ]
+        first = self._criterion.sought[0]
+        null = 0.0 if first.versus is None else first.direction * first.margin
+        text = design_file(self.design, self._arms, analysis, null, notes)
+        Path(path).write_text(text, encoding="utf-8")
+
+    def to_arrow(self) -> pa.Table:
+        """Every figure of each null scenario."""
+        return pa.Table.from_pylist([row for rates in self.nulls for row in rates.rows()])
+
+    def tables(self) -> list[Table]:
+        from rmab_fast.report.planning import scenario_table
+
+        return [scenario_table("Null scenarios", self.nulls)]
+
     def __repr__(self) -> str:
         return f"<Calibration: {self.rule}>"
 
@@ -157,11 +205,11 @@ def criterion_of(claim: Claim, arms: Arms, design: Design) -> Criterion:
     """What decides a trial of this resolved design."""
     if claim.method or not design.stop:
         return FinalTest(claim, arms, design)
-    if claim != Claim(claim.alpha):
+    if claim.null or claim.correction != "none":
         raise InputError(
-            "contrasts, alternative, correction and require describe a final test, but "
-            f"{type(design.stop).__name__} decides this trial: leave them out, or give a "
-            "method, such as 'concurrent', to test the final data instead"
+            f"null and correction describe a final test, but {type(design.stop).__name__} decides "
+            "this trial: leave them out (ControlStop has its own margin), or let a test decide, "
+            'by giving a method or, in a plan, decide = "test"'
         )
     return EarlyStop(claim, arms, design, design.stop)
 
@@ -169,6 +217,8 @@ def criterion_of(claim: Claim, arms: Arms, design: Design) -> Criterion:
 def check_scenario(arms: Arms, design: Design, count: int) -> None:
     if isinstance(arms, RewardTable):
         raise InputError("a RewardTable has no sampling error to plan for: use Resample")
+    if arms.random_means:
+        raise InputError("a plan needs fixed true means, to tell its nulls from its effects")
     if len(arms) != count:
         raise InputError(f"{arms!r}: should have {count} arms, as the other scenarios do")
     design.resolve(arms.known)
@@ -180,7 +230,8 @@ def check_nulls(nulls: Sequence[Arms], design: Design, criterion: Criterion, cou
         if not criterion.is_null(planned_means(null, design.horizon)):
             raise InputError(
                 f"{null!r} is not a null scenario, since no claim about it would be false: make "
-                f"the compared means equal ({criterion.describe(null.labels, None)})"
+                f"the compared means equal, or as far apart as the margin "
+                f"({criterion.describe(null.labels, None)})"
             )
 
 
@@ -209,11 +260,11 @@ def confirm(
 ) -> Calibration:
     """Measure a rule on the replications that follow those of the search's `trials`."""
     if threshold and not threshold.holds:
-        drops = design.stop and design.stop.drops_arms
+        drops = getattr(design.stop, "drop", None)
         raise InputError(
             f"even {criterion.setting} = {threshold.value} gives a type I error above "
             f"{criterion.alpha} at horizon {design.horizon:,}"
-            + (": an arm also wins when the others are dropped, so lower `drop`" if drops else "")
+            + (": an arm may win when the others are dropped, so lower `drop`" if drops else "")
         )
     check_nulls(nulls, design, criterion, len(arms))  # under drift, that depends on the horizon
     value = threshold.value if threshold else None
@@ -256,15 +307,18 @@ def calibrate(
     method: Any = None,
     alternative: Any = "two-sided",
     contrasts: Any = None,
+    null: float = 0.0,
+    dropout: float = 0.0,
 ) -> Calibration:
     """Find the threshold that holds the chance of any false claim at `alpha` in every null.
 
     With a `method`, or with no stopping rule, that is a test's critical value; otherwise it is the
     stopping rule's own threshold. What `design` leaves open is filled in from the first null.
-    `replications` is 10,000, or 100/`alpha` if that is more.
+    `replications` is 10,000, or 100/`alpha` if that is more. `Claim` describes the other settings.
     """
     scenarios = validated("nulls", nulls, Scenarios)
-    first, claim = scenarios[0], Claim(alpha, method, alternative, contrasts)
+    first = scenarios[0]
+    claim = Claim(alpha, method, alternative, contrasts, null=null, dropout=dropout)
     design = validated("design", design, Design).resolve(first.known)
     criterion = criterion_of(claim, first, design)
     check_nulls(scenarios, design, criterion, len(first))

@@ -8,19 +8,25 @@ import numpy as np
 from pydantic import Field
 
 from rmab_fast.engine.replications import Replications
-from rmab_fast.inference.method import Alternative, Flags, Method, Target, Vector
+from rmab_fast.inference.method import Alternative, Flags, Method, Vector
 from rmab_fast.inference.multiplicity import Contrasts, Correction
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
-from rmab_fast.model.spec import OpenProbability, Spec
+from rmab_fast.model.spec import OpenProbability, Real, Spec
+from rmab_fast.model.stopping import Comparison
+from rmab_fast.planning.dropout import with_dropout
 from rmab_fast.planning.trials import Trials
+
+Dropout = Annotated[Real, Field(ge=0, le=0.95)]
 
 
 class Claim(Spec):
     """What a trial sets out to show, and the type I error `alpha` that it may have.
 
     With no `method`, a design's stopping rule decides if it has one, and otherwise `default_test`.
-    A test has power if it rejects `any` or `all`, as `require` says, of the false nulls.
+    A trial has power if it finds `any` or `all`, as `require` says, of the true effects. A test
+    compares each contrast with `null`, such as a non-inferiority margin. Each outcome is lost with
+    probability `dropout`.
     """
 
     alpha: Annotated[OpenProbability, Field(le=0.5)] = 0.05
@@ -29,6 +35,8 @@ class Claim(Spec):
     contrasts: Contrasts | None = None
     correction: Correction = "none"
     require: Literal["any", "all"] = "any"
+    null: Real = 0.0
+    dropout: Dropout = 0.0
 
 
 def planned_means(arms: Arms, horizon: int) -> Vector:
@@ -52,8 +60,8 @@ class Criterion:
     alpha: float
     setting: str
     """The name of its threshold."""
-    compared: tuple[int, ...]
-    """The arms that a null scenario makes equal, with the control first."""
+    sought: list[Comparison]
+    """What the trial sets out to show."""
     reads_statistics = False
     """Whether it needs only each arm's pulls, mean and variance, at `rounds_read`."""
     changes_trial = False
@@ -69,11 +77,19 @@ class Criterion:
         """The rounds at which it needs each arm's statistics."""
         return (design.horizon,)
 
+    def play(self, trials: Trials, arms: Arms, design: Design) -> Replications:
+        rounds = self.rounds_read(design, len(arms))
+        return trials.play(with_dropout(arms, self.claim.dropout), design, rounds)
+
+    def check_tunable(self) -> object:
+        """Raise `InputError` if it has no threshold to calibrate."""
+        return None
+
     def is_null(self, means: Vector) -> bool:
         """Whether these means allow a false positive."""
         raise NotImplementedError
 
-    def effects(self, means: Vector) -> list[Target]:
+    def effects(self, means: Vector) -> list[Comparison]:
         """The differences that there are to find."""
         raise NotImplementedError
 

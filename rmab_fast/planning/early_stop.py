@@ -1,25 +1,23 @@
 """Trials that are decided by their stopping rule."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
-from typing import NamedTuple
+from itertools import permutations
+from typing import Any
 
 import numpy as np
 
 from rmab_fast.engine.replications import Replications
-from rmab_fast.inference.method import Flags, Target, Vector
+from rmab_fast.errors import InputError
+from rmab_fast.inference.method import Flags, Vector
+from rmab_fast.inference.summary import Analysis
 from rmab_fast.model.arms import Arms
+from rmab_fast.model.control import control_among
 from rmab_fast.model.design import Design
-from rmab_fast.model.posterior_stops import PosteriorStop
-from rmab_fast.model.stopping import (
-    Decision,
-    GapStop,
-    LilStop,
-    MeanStop,
-    SequentialTest,
-    Stop,
-)
+from rmab_fast.model.part import Context
+from rmab_fast.model.spec import validated
+from rmab_fast.model.stopping import Comparison, Dial, Stop
 from rmab_fast.planning.criterion import Claim, Criterion, Threshold
 from rmab_fast.planning.search import first_reaching, probit, probit_error
 from rmab_fast.planning.trials import Trials
@@ -27,99 +25,146 @@ from rmab_fast.planning.trials import Trials
 _NOTCH = 0.002  # between the thresholds that are tried, on a log scale
 
 
-class _Dial(NamedTuple):
-    """A stopping rule's threshold as `value(x)`, from lenient at x = 0 to strict at `end`.
-
-    `slope` is roughly how fast the probit of the type I error falls with x.
-    """
-
-    setting: str
-    value: Callable[[float], float]
-    end: float
-    start: float
-    slope: float
+def _notch_of(dial: Dial, value: float) -> int:
+    """Notch 0 is the lenient end."""
+    return round(abs(math.log((value - dial.origin) / (dial.lenient - dial.origin))) / _NOTCH)
 
 
-def _short(value: float) -> float:
-    return float(f"{value:.4g}")
+def _value_at(dial: Dial, notch: int) -> float:
+    """Its distance from the origin has four digits."""
+    near, far = dial.lenient - dial.origin, dial.strict - dial.origin
+    distance = near * math.exp(math.copysign(notch * _NOTCH, abs(far) - abs(near)))
+    return float(f"{dial.origin + float(f'{distance:.4g}'):.14g}")
 
 
-def _dial(stop: Stop, arms: Arms) -> _Dial:
-    if isinstance(stop, PosteriorStop):
-        # Posterior probabilities are integrated to about six digits.
-        return _Dial("superiority", lambda x: round(1 - _short(math.exp(-x) / 2), 10), 12, 4, 0.45)
-    if isinstance(stop, SequentialTest):
-        return _Dial("alpha", lambda x: _short(0.999 * math.exp(-x)), 20, 1, 0.45)
-    if isinstance(stop, LilStop):
-        return _Dial("ratio", lambda x: _short(math.exp(x)), 21, 2, 1.0)
-    unit = max((sd for sd in arms.sds if 0 < sd < math.inf), default=1.0)
-    setting = {GapStop: "gap", MeanStop: "width"}[type(stop)]
-    return _Dial(setting, lambda x: _short(unit * math.exp(x - 7)), 21, 8, 2.0)
+def _checked(dial: Dial | None, stop: Stop) -> Dial | None:
+    if dial is None:
+        return None
+    name = f"{type(stop).__name__}.dial"
+    dial = validated(name, dial, Dial)
+    near, far = dial.lenient - dial.origin, dial.strict - dial.origin
+    if near * far <= 0 or near == far:
+        raise InputError(
+            f"{name} = {dial}: its ends should differ, and be on one side of its origin"
+        )
+    for end in dial.lenient, dial.strict:
+        stop.tuned(dial.setting, end)
+    middle = dial.origin + math.copysign(math.sqrt(near * far), near)
+    inside = (
+        dial.start is not None and (dial.start - dial.lenient) * (dial.start - dial.strict) <= 0
+    )
+    return dial if inside else dial._replace(start=middle)
+
+
+def _asserted(
+    claim: Claim, arms: Arms, design: Design, stop: Stop, control: int | None
+) -> list[Comparison]:
+    """The rule's own comparisons, or else each arm against every other, as far as the plan asks."""
+    own, sign = stop.comparisons(Context(len(arms), design)), design.sign
+    if claim.contrasts is None and claim.alternative == "two-sided" and own is not None:
+        return own
+    pairs = Analysis(contrasts=claim.contrasts).question(arms).contrasts
+    if claim.contrasts is None and own is not None:
+        pairs = tuple(pair for pair in pairs if any(set(pair) == set(each[:2]) for each in own))
+    elif claim.contrasts is None and claim.alternative == "two-sided" and control is None:
+        return [Comparison(*pair, sign) for pair in permutations(range(len(arms)), 2)]
+    sides = {"two-sided": (1, -1), "greater": (sign,), "less": (-sign,)}[claim.alternative]
+    wanted: Any = [
+        [tuple(pair)[::side] for side in sides] for pair in pairs
+    ]  # the better arm first
+    if own is None:
+        return [Comparison(arm, versus, sign) for ways in wanted for arm, versus in ways]
+    found = [[each for each in own if each[:2] in ways] for ways in wanted]
+    if not (found and all(found)):
+        raise InputError(
+            f"{type(stop).__name__} decides this trial, and can only declare that "
+            f"{', '.join(each.in_words(arms.labels) for each in own[:8])}. Make contrasts and "
+            f"alternative = {claim.alternative!r} agree with that, or leave them out"
+        )
+    return [each for matches in found for each in matches]
 
 
 class EarlyStop(Criterion):
-    """A trial is positive if its rule fires, and rightly so if it then names a best arm."""
+    """A false positive is declaring an arm better when it is not; power is declaring one that is.
+
+    A control that is declared better may be a false positive, but is never what the trial seeks.
+    """
 
     changes_trial = True
 
     def __init__(self, claim: Claim, arms: Arms, design: Design, stop: Stop) -> None:
-        self.claim, self.alpha = claim, claim.alpha
-        self.stop, self.sign, self.dial = stop, design.sign, _dial(stop, arms)
-        self.setting, self.compared = self.dial.setting, tuple(range(len(arms)))
-        if isinstance(stop, SequentialTest):
-            self.compared = stop.arm, stop.versus
+        self.claim, self.alpha, self.stop = claim, claim.alpha, stop
+        named = control_among(["", *arms.labels]) - 1
+        control = named if named >= 0 else stop.control_arm(design)
+        self.asserted = _asserted(claim, arms, design, stop, control)
+        self.sought = [each for each in self.asserted if each.arm != control or each.versus is None]
+        if not self.sought:
+            raise InputError(
+                f"alternative = {claim.alternative!r} with lower_is_better = "
+                f"{design.lower_is_better} only asks whether the control is the better arm: "
+                "reverse the alternative or the contrasts"
+            )
+        self.dial = _checked(stop.dial(arms.known), stop)
+        self.setting = self.dial.setting if self.dial else ""
         # Each search starts where the last one ended, with the null that was then the worst.
-        self._notch, self._worst = round(self.dial.start / _NOTCH), 0
+        self._notch = _notch_of(self.dial, self.dial.start or 0.0) if self.dial else 0
+        self._worst = 0
         self._settled: Trials | None = None
 
-    def _merits(self, means: Vector) -> Vector:
-        """The compared arms' means, larger being better; MeanStop compares one with a boundary."""
-        if isinstance(stop := self.stop, MeanStop):
-            own = means[..., stop.arm]
-            side = 1 if stop.side == "above" else -1
-            return side * np.stack([np.full_like(own, stop.boundary), own], axis=-1)
-        return self.sign * means[..., self.compared]
+    def check_tunable(self) -> Dial:
+        if self.dial is None:
+            raise InputError(
+                f"{type(self.stop).__name__} has no threshold to calibrate: give it a method "
+                "dial(self, known) that returns a Dial, or plan it with calibrate=False"
+            )
+        return self.dial
 
     def is_null(self, means: Vector) -> bool:
-        merits = self._merits(means)
-        if isinstance(self.stop, MeanStop):
-            return bool(merits[1] <= merits[0])
-        return bool((merits == merits.max()).sum() > 1)
+        """As for a two-sided test, arms that are compared both ways have to tie."""
+        pairs = {each[:2] for each in self.sought}
+        excesses = ((each.excess(means), (each.versus, each.arm) in pairs) for each in self.sought)
+        return any(excess == 0 or (excess < 0 and not both) for excess, both in excesses)
 
-    def effects(self, means: Vector) -> list[Target]:
-        merits = self._merits(means)
-        if isinstance(self.stop, MeanStop):
-            return [] if self.is_null(means) else [Target(self.stop.arm)]
-        if not np.ptp(merits):
-            return []
-        next_best = np.where(merits < merits.max(), merits, -np.inf).argmax()
-        return [Target(self.compared[merits.argmax()], self.compared[next_best])]
+    def effects(self, means: Vector) -> list[Comparison]:
+        """For each arm that can rightly be declared, its closest comparison."""
+        descending = sorted(self.sought, key=lambda each: -each.excess(means))
+        closest = {each.arm: each for each in descending}
+        return [each for each in closest.values() if each.excess(means) > 0]
 
     def applied(self, design: Design, threshold: float | None) -> Design:
         if threshold is None:
             return design
-        return design.replace(stop=self.stop.replace(**{self.setting: threshold}))
+        return design.replace(stop=self.stop.tuned(self.setting, threshold))
 
     def positives(self, data: Replications, threshold: float | None) -> tuple[Flags, Flags]:
-        fired, truth = data.decision == Decision.SUCCESS, data.truth()
-        if isinstance(self.stop, MeanStop):
-            return fired, fired
-        named = self.sign * truth[np.arange(len(data)), data.chosen]
-        return fired, fired & (named >= self._merits(truth).max(axis=1))
+        declared, truth = np.asarray(self.stop.declared(data), bool), data.truth()
+        false, due = np.zeros((2, *truth.shape), bool)
+        for each in self.asserted:
+            false[:, each.arm] |= each.excess(truth) <= 0
+        due[:, [each.arm for each in self.sought]] = True
+        due &= ~false
+        found = (declared & due).any(axis=1)
+        if self.claim.require == "all":
+            found &= (declared | ~due).all(axis=1)
+        return (declared & false).any(axis=1), found
 
     def threshold(self, trials: Trials, nulls: Sequence[Arms], design: Design) -> Threshold:
-        """A value tried may cost a simulation, so one within Monte Carlo error of alpha will do."""
-        count, last = trials.replications, round(self.dial.end / _NOTCH)
-        noise = probit_error(self.alpha, count)
+        """A value tried costs a simulation, so one within Monte Carlo error of alpha will do."""
+        dial, count = self.check_tunable(), trials.replications
+        last, noise = _notch_of(dial, dial.strict), probit_error(self.alpha, count)
+        low, high = sorted((dial.lenient, dial.strict))
+
+        def value_at(notch: int) -> float:
+            return min(max(_value_at(dial, notch), low), high)
 
         @cache
         def error(null: int, value: float) -> float:
-            data = trials.play(nulls[null], self.applied(design, value))
+            data = self.play(trials, nulls[null], self.applied(design, value))
             return float(self.positives(data, value)[0].mean())
 
         def margin(null: int, notch: int) -> float:
             """In standard errors; it is 0 at half of one above alpha."""
-            share = error(null, self.dial.value(notch * _NOTCH))
+            share = error(null, value_at(notch))
             return (probit(self.alpha) - probit(share, count)) / noise + 0.5
 
         first, warm, self._settled = self._worst, trials is self._settled, trials
@@ -131,14 +176,16 @@ class EarlyStop(Criterion):
                     partial(margin, null),
                     self._notch,
                     last,
-                    slope=self.dial.slope * _NOTCH / noise,
+                    slope=dial.slope * _NOTCH / noise,
                     stride=round(2 / _NOTCH),
                     tolerance=1.0,
                 )
                 self._notch, self._worst = last if found is None else found, null
-        holds = margin(self._worst, self._notch) >= 0
-        return Threshold(self.dial.value(self._notch * _NOTCH), holds)
+        return Threshold(value_at(self._notch), margin(self._worst, self._notch) >= 0)
 
     def describe(self, labels: Sequence[str], threshold: float | None) -> str:
-        value = getattr(self.stop, self.setting) if threshold is None else threshold
-        return f"{type(self.stop).__name__} fires, with {self.setting} = {value}"
+        claims = [each.in_words(labels) for each in self.asserted]
+        best = len(claims) > 2 and len(claims) == len(labels) * (len(labels) - 1)
+        what = "an arm is the best" if best else " or ".join(claims)
+        value = "" if threshold is None else f", with {self.setting} = {threshold}"
+        return f"{type(self.stop).__name__} declares that {what}{value}"

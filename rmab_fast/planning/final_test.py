@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,14 +11,15 @@ import pyarrow as pa
 from rmab_fast.engine.replications import Replications
 from rmab_fast.errors import InputError
 from rmab_fast.inference.concurrent import Concurrent
-from rmab_fast.inference.method import Evidence, Flags, Method, Question, Target, Vector
-from rmab_fast.inference.multiplicity import Correction, corrected, true_nulls
+from rmab_fast.inference.method import Evidence, Flags, Method, Question, Vector
+from rmab_fast.inference.multiplicity import Correction, corrected
 from rmab_fast.inference.needs import is_fixed
 from rmab_fast.inference.periods import design_ends
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.inference.t_tests import PublishedT, TTest, Welch
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
+from rmab_fast.model.stopping import Comparison
 from rmab_fast.planning.criterion import Claim, Criterion, Threshold
 from rmab_fast.planning.trials import Trials
 
@@ -36,34 +38,47 @@ class FinalTest(Criterion):
         self.claim, self.alpha = claim, claim.alpha
         self.method = claim.method or default_test(design)
         asked = Analysis((), claim.alpha, claim.alternative, claim.contrasts)
-        self.question: Question = asked.question(arms)
+        self.question: Question = asked.question(arms)._replace(null=claim.null)
         if isinstance(self.method, PublishedT) and claim.alternative == "two-sided":
             self.question = self.question._replace(alternative="greater")  # as that test does
         if not self.question.contrasts:
             raise InputError("a test needs two arms, and at least one contrast of them")
         pairs: Any = self.question.contrasts
-        self.compared = tuple(dict.fromkeys(arm for pair in pairs for arm in reversed(pair)))
+        side = {"two-sided": design.sign, "greater": 1, "less": -1}[self.question.alternative]
+        self.sought = [Comparison(arm, versus, side, side * claim.null) for arm, versus in pairs]
         self.reads_statistics = isinstance(self.method, TTest | Concurrent)
         self.setting = "critical_value" if self.reads_statistics else "level"
         self._sign = 1 if self.reads_statistics else -1  # a smaller level is stricter
+        if claim.dropout and not self.reads_statistics:
+            raise InputError(f"dropout needs a t-test or 'concurrent', not {self.method.label}")
+        if claim.null and claim.correction != "none":
+            raise InputError(f"correction = {claim.correction!r} needs null = 0: calibrate instead")
 
     def rounds_read(self, design: Design, arms: int) -> tuple[int, ...]:
         if isinstance(self.method, Concurrent):
             return design_ends(design, arms, design.horizon)
         return (design.horizon,)
 
-    def is_null(self, means: Vector) -> bool:
-        return bool(true_nulls(self.question, means).any())
+    def _holds(self, means: Vector) -> Flags:
+        """Whether each contrast's null hypothesis is true."""
+        excesses = np.array([each.excess(means) for each in self.sought])
+        return excesses == 0 if self.question.alternative == "two-sided" else excesses <= 0
 
-    def effects(self, means: Vector) -> list[Target]:
-        holds = true_nulls(self.question, means)
-        return [pair for pair, null in zip(self.question.contrasts, holds, strict=True) if not null]
+    def is_null(self, means: Vector) -> bool:
+        return bool(self._holds(means).any())
+
+    def effects(self, means: Vector) -> list[Comparison]:
+        return [
+            each for each, null in zip(self.sought, self._holds(means), strict=True) if not null
+        ]
 
     def _each(self, data: Evidence, ask: str, correction: Correction = "none") -> Any:
-        """Contrasts × replications of one of the answers' methods, at a difference of zero."""
+        """Contrasts × replications of one of the answers' methods, at the null difference."""
+        if isinstance(data, Replications) and "outcomes" in data.arrays:  # some were lost
+            data = replace(data, arrays=data.arrays | {"pulls": data.arrays["outcomes"]})
         answers: Any = corrected(self.method.answer(data, self.question), self.question, correction)
         rows = [
-            getattr(answers[pair], ask)(0.0) if pair in answers else None
+            getattr(answers[pair], ask)(self.claim.null) if pair in answers else None
             for pair in self.question.contrasts
         ]
         if any(row is None for row in rows):
@@ -99,7 +114,7 @@ class FinalTest(Criterion):
 
     def positives(self, data: Replications, threshold: float | None) -> tuple[Flags, Flags]:
         rejected = self._rejected(data, threshold)
-        holds = true_nulls(self.question, data.truth())
+        holds = self._holds(data.truth())
         found = (rejected & ~holds).any(axis=0)
         if self.claim.require == "all":
             found &= (rejected | holds).all(axis=0)
@@ -108,10 +123,8 @@ class FinalTest(Criterion):
     def threshold(self, trials: Trials, nulls: Sequence[Arms], design: Design) -> Threshold:
         least, strongest = min(self._sign, 0), []
         for null in nulls:
-            data = trials.play(null, design, self.rounds_read(design, len(null)))
-            evidence = np.where(
-                true_nulls(self.question, data.truth()), self._evidence(data), least
-            )
+            data = self.play(trials, null, design)
+            evidence = np.where(self._holds(data.truth()), self._evidence(data), least)
             strongest.append(np.fmax.reduce(evidence, axis=0, initial=least))
         place = trials.replications - 1 - int(self.alpha * trials.replications + _TIE)
         table = np.array(strongest)
@@ -139,4 +152,5 @@ class FinalTest(Criterion):
             rule = f"{statistic} > {threshold}"
         else:
             rule = f"p < {threshold} ({side})"
-        return f"{self.method.label} on {contrasts}: reject if {rule}"
+        against = f", against {self.claim.null:g}" * bool(self.claim.null)
+        return f"{self.method.label} on {contrasts}{against}: reject if {rule}"

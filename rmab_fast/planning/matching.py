@@ -18,6 +18,7 @@ from rmab_fast.model.part import Context
 from rmab_fast.model.policies import DecayingEpsilonGreedy, EpsilonGreedy
 from rmab_fast.model.randomizers import GumbelNoise
 from rmab_fast.model.spec import MAX_SIZE, Count, canonical, validated
+from rmab_fast.planning.measured import Measured
 from rmab_fast.planning.trials import pseudo_regrets
 from rmab_fast.simulation import simulate
 
@@ -90,8 +91,8 @@ def _dial(arms: Arms, design: Design, parameter: str | None) -> _Dial:
 class RegretMatch:
     """The outcome of `match_regret`. Regrets are mean pseudo-regrets.
 
-    `closest` is the design with `parameter` at `value`, and `regret` is its regret. `mcse` is the
-    standard error of that minus `reference_regret`. `scanned` holds each (value, regret) tried.
+    `closest` is the design with `parameter` at `value`, and `regret` is its regret. `difference`
+    is that minus `reference_regret`. `scanned` holds each (value, regret) tried.
     """
 
     matched: bool
@@ -100,13 +101,17 @@ class RegretMatch:
     value: float
     regret: float
     reference_regret: float
-    mcse: float
+    difference: Measured
     scanned: tuple[tuple[float, float], ...]
 
     @property
     def design(self) -> Design | None:
         """The matched design, or None if there is no match."""
         return self.closest if self.matched else None
+
+    @property
+    def mcse(self) -> float:
+        return self.difference.mcse
 
     def __str__(self) -> str:
         found = (
@@ -184,6 +189,6 @@ def match_regret(
         value=value,
         regret=regret,
         reference_regret=float(target.mean()),
-        mcse=float(mcse),
+        difference=Measured(float(difference), float(mcse)),
         scanned=tuple((point, tried[point][0]) for point in sorted(tried)),
     )

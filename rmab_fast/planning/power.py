@@ -51,7 +51,7 @@ class PowerCurve:
     def under(self, threshold: Threshold | None, horizon: int, trials: Trials) -> Point:
         value, criterion = threshold.value if threshold else None, self.criterion
         design = criterion.applied(at_horizon(self.design, horizon), value)
-        data = trials.play(self.arms, design, criterion.rounds_read(design, len(self.arms)))
+        data = criterion.play(trials, self.arms, design)
         return Point(horizon, float(criterion.positives(data, value)[1].mean()), threshold)
 
     def at(self, horizon: int, trials: Trials) -> Point:

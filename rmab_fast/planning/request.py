@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from rmab_fast.errors import InputError
+from rmab_fast.inference.needs import is_fixed
 from rmab_fast.inference.t_tests import TTest, Welch
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.model.policies import RoundRobin
-from rmab_fast.model.stopping import MeanStop
 from rmab_fast.planning.calibration import (
     check_nulls,
     check_scenario,
@@ -18,7 +18,6 @@ from rmab_fast.planning.calibration import (
     enough_replications,
 )
 from rmab_fast.planning.criterion import Claim, Criterion, planned_means
-from rmab_fast.planning.final_test import FinalTest
 from rmab_fast.planning.nulls import default_nulls
 from rmab_fast.planning.power import PowerCurve
 from rmab_fast.planning.search import probit
@@ -41,19 +40,21 @@ def _normal_horizon(
     means, variances = planned_means(arms, design.horizon), np.square(arms.sds)
     effects = criterion.effects(means)
     if not effects:
-        hint = ", the contrasts and the alternative" * isinstance(criterion, FinalTest)
         raise InputError(
             f"no horizon gives power {power}: {arms!r} has no effect for this rule to find "
-            f"({criterion.describe(arms.labels, None)}). Check the means{hint}"
+            f"({criterion.describe(arms.labels, None)}). Check the means, the contrasts and the "
+            "alternative. To show non-inferiority, give the margin"
+            + (" to ControlStop" if criterion.changes_trial else " as null, such as null = -0.1")
         )
     sides = 2 if claim.alternative == "two-sided" else 1
     needs = []
-    for arm, versus in effects:
+    for effect in effects:
+        arm, versus = effect.arm, effect.versus
         if versus is None or not np.isfinite(variances).all():
             return design.horizon
         spread = math.sqrt(variances[arm] + variances[versus])
-        z = (probit(power) - probit(claim.alpha / sides)) * spread / abs(means[arm] - means[versus])
-        needs.append(len(arms) * min(z, 1e50) ** 2)
+        z = (probit(power) - probit(claim.alpha / sides)) * spread / abs(effect.excess(means))
+        needs.append(len(arms) * min(z, 1e50) ** 2 / (1 - claim.dropout))
     return max(needs) if claim.require == "all" else min(needs)
 
 
@@ -93,19 +94,13 @@ class Request:
         design = design.resolve(arms.known)
         criterion = criterion_of(claim, arms, design)
         guess = _normal_horizon(arms, design, criterion, claim, power)
-        partly_null = criterion.is_null(planned_means(arms, design.horizon))
-        if partly_null and calibrate and not isinstance(criterion, FinalTest):
-            raise InputError(
-                f"no horizon gives power {power}: the best arms of {arms!r} tie, so it would be a "
-                f"false positive if {type(design.stop).__name__} fired. To show that either beats "
-                "a control, test the final data: give a method and contrasts, or in a plan "
-                'decide = "test"'
-            )
+        if calibrate:
+            criterion.check_tunable()
         if nulls is None:
-            if isinstance(design.stop, MeanStop) and not claim.method:
-                raise InputError("MeanStop needs nulls: give arms whose mean is at its boundary")
-            nulls = default_nulls(arms, criterion.compared)
-            nulls += (arms,) * (partly_null and isinstance(criterion, FinalTest))
+            # With fixed shares, a test of some arms does not depend on the others.
+            nulls = default_nulls(arms, criterion.sought, partial=not is_fixed(design))
+            partly_null = criterion.is_null(planned_means(arms, design.horizon))
+            nulls = tuple(dict.fromkeys(nulls + (arms,) * partly_null))
         check_nulls(nulls, design, criterion, len(arms))
         if max_horizon is None:
             max_horizon = int(float(f"{min(_PATIENCE * max(guess, len(arms)), _LONGEST):.1g}"))

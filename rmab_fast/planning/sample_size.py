@@ -14,16 +14,17 @@ from rmab_fast.model.design import Design
 from rmab_fast.model.spec import MAX_HORIZON, OpenProbability, Round, Seed, validated
 from rmab_fast.planning.calibration import (
     Calibration,
-    Measured,
     Rates,
     Scenarios,
     confirm,
 )
 from rmab_fast.planning.criterion import Claim
+from rmab_fast.planning.measured import Measured
 from rmab_fast.planning.power import PowerCurve, find_horizon, spaced
 from rmab_fast.planning.request import Request
 from rmab_fast.planning.search import probit
 from rmab_fast.planning.trials import at_horizon
+from rmab_fast.tabular import Table, Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -32,21 +33,29 @@ _CURVE_POINTS = 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class SampleSize:
-    """The outcome of `sample_size`. `horizon` is None if the `target` power was not reached.
+class SampleSize(Tabular):
+    """The outcome of `sample_size`. `needed` is the horizon with its Monte Carlo error, or None
+    if the `target` power was not reached.
 
     `calibration` and `rates` are measured on fresh replications, at that horizon or else at the
     longest one searched. `equal` is the same answer for equal allocation, which is searched for
     when first used, and `question` is what was asked.
     """
 
-    horizon: int | None
-    mcse: float
+    needed: Measured | None
     target: float
     calibration: Calibration
     rates: Rates
     question: PowerCurve
     _equal: "_Search | None" = None
+
+    @property
+    def horizon(self) -> int | None:
+        return self.design.horizon if self.needed else None
+
+    @property
+    def mcse(self) -> float:
+        return self.needed.mcse if self.needed else math.nan
 
     @property
     def equal(self) -> "SampleSize":
@@ -113,11 +122,23 @@ class SampleSize:
             )
         return pa.Table.from_pylist(rows)
 
-    def plot(self) -> "Figure":
+    def plot(self, ax: Any = None) -> "Figure":
         """Power against horizon, beside equal allocation's."""
         from rmab_fast.report.planning import plot_power
 
-        return plot_power([self])
+        return plot_power([self], ax=ax)
+
+    def to_arrow(self) -> pa.Table:
+        """Every figure of the planned arms, and of each null scenario."""
+        scenarios = dict.fromkeys([self.rates, *self.calibration.nulls])
+        return pa.Table.from_pylist([row for rates in scenarios for row in rates.rows()])
+
+    def tables(self) -> list[Table]:
+        from rmab_fast.report.planning import size_table
+        from rmab_fast.report.protocol import scenario_tables
+
+        planned = scenario_tables(self.rates, self.rates.arms.labels)
+        return [size_table(self), *self.calibration.tables(), *planned]
 
     def __repr__(self) -> str:
         return f"<SampleSize: horizon {self.horizon} for power {self.target}>"
@@ -149,8 +170,8 @@ def _answer(request: Request, equal: _Search | None = None) -> SampleSize:
     )
     design = at_horizon(curve.design, point.horizon)
     rule = confirm(criterion, design, curve.nulls, curve.arms, trials, point.threshold)
-    horizon, rates = point.horizon if reached else None, rule.check(curve.arms)
-    return SampleSize(horizon, point.horizon * spread, request.power, rule, rates, curve, equal)
+    needed = Measured(point.horizon, point.horizon * spread) if reached else None
+    return SampleSize(needed, request.power, rule, rule.check(curve.arms), curve, equal)
 
 
 def answer_all(requests: Sequence[Request]) -> Iterator[SampleSize]:
@@ -187,7 +208,7 @@ def sample_size(
 
     At each horizon the rule is first calibrated on `nulls` (see `default_nulls`), unless
     `calibrate` is False. The design's own horizon is replaced. `claim` holds the other settings of
-    `Claim`: `method`, `alternative`, `contrasts`, `correction` and `require`.
+    `Claim`: `method`, `alternative`, `contrasts`, `correction`, `require`, `null` and `dropout`.
     """
     request = Request.of(
         validated("arms", arms, Arms),

@@ -10,11 +10,12 @@ from rmab_fast.model.arms import Arms
 from rmab_fast.model.coin import NO_COIN
 from rmab_fast.model.design import Design
 from rmab_fast.model.drift import Trend
+from rmab_fast.model.part import Context, Part
 from rmab_fast.model.randomizers import PrivateCounter
-from rmab_fast.model.stopping import SequentialTest
+from rmab_fast.model.spec import MAX_HORIZON
 
 KEPT_ENTRIES = 1 << 24  # of a scenario's rounds × replications × arms
-_STATISTICS = ("pulls", "means", "variances")
+_STATISTICS = {"pulls", "outcomes", "means", "variances", "checkpoints"}
 _PILOT_SHARE, _PILOT_FALSE_POSITIVES = 16, 15
 
 
@@ -39,15 +40,22 @@ def _cuts_opening(arms: Arms, design: Design) -> bool:
     return design.opening == "shuffled" and design.opening_rounds(len(arms)) == design.horizon
 
 
+def _constants_move(part: Part, arms: int, design: Design) -> bool:
+    """Whether a part derives any constant from the horizon."""
+    other = at_horizon(design, design.horizon + (1 if design.horizon < MAX_HORIZON else -1))
+    first, second = (part.constants(Context(arms, each)) for each in (design, other))
+    return not all(np.array_equal(first[name], second[name]) for name in first)
+
+
 def reads_horizon(arms: Arms, design: Design) -> bool:
     """Whether the data up to a round depend on how many rounds will follow."""
-    policy, randomizer, stop = design.policy, design.randomizer, design.stop
+    policy, randomizer = design.policy, design.randomizer
     rates = policy.explore_rate, randomizer.rate if randomizer else NO_COIN
     return (
         isinstance(arms.drift, Trend)
         or _cuts_opening(arms, design)
         or isinstance(randomizer, PrivateCounter)
-        or (isinstance(stop, SequentialTest) and stop.tightest is None)
+        or any(_constants_move(part, len(arms), design) for part in design.parts.values())
         or any(not part.built_in or "horizon" in part.mentions() for part in design.parts.values())
         # A coin acts at its mean chance over a batch, and the horizon cuts the last batch short.
         or (design.batches is not None and any(rate.scale and rate.decay for rate in rates))
@@ -95,5 +103,5 @@ class Trials:
             self._kept[arms], self._horizons[arms] = self._play(arms, longest, rounds), self.kept
         longer = self._kept[arms]
         end = np.searchsorted(longer.checkpoints, design.horizon) + 1
-        cut = {name: longer.arrays[name][:end] for name in (*_STATISTICS, "checkpoints")}
+        cut = {name: longer.arrays[name][:end] for name in _STATISTICS & set(longer.arrays)}
         return Replications(arms, design, self.seed, self.start, longer.arrays | cut)

@@ -1,13 +1,14 @@
 """Calibrations, sample sizes and monotonicity checks as text, and power curves as plots."""
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from rmab_fast.model.spec import Spec
 from rmab_fast.report.tables import Estimate, Table, text_of
 
 if TYPE_CHECKING:
-    from rmab_fast.planning.calibration import Calibration, Measured, Rates
+    from rmab_fast.planning.calibration import Calibration, Rates
+    from rmab_fast.planning.measured import Measured
     from rmab_fast.planning.monotonicity import Monotonicity
     from rmab_fast.planning.plan import Planned
     from rmab_fast.planning.sample_size import SampleSize
@@ -21,7 +22,7 @@ def _estimate(measured: "Measured | None") -> Estimate | None:
     return measured and Estimate(*measured)
 
 
-def _scenarios(title: str, scenarios: Sequence["Rates"]) -> Table:
+def scenario_table(title: str, scenarios: Sequence["Rates"]) -> Table:
     """Only the rates that some scenario has get a column."""
     names = [n for n in ("type1_error", "power") if any(getattr(s, n) for s in scenarios)]
     rows = [
@@ -31,7 +32,7 @@ def _scenarios(title: str, scenarios: Sequence["Rates"]) -> Table:
     return Table([*names, "arms"], rows, title)
 
 
-def _cautions(rule: "Calibration") -> list[str]:
+def cautions(rule: "Calibration") -> list[str]:
     lines = []
     if (drift := rule.drift) and drift.type1_error:
         lines.append(
@@ -44,7 +45,7 @@ def _cautions(rule: "Calibration") -> list[str]:
     return lines
 
 
-def _footer(rule: "Calibration") -> str:
+def footer(rule: "Calibration") -> str:
     rates = (
         f"Rates are from {rule.replications:,} fresh replications (seed {rule.seed}), "
         "± one Monte Carlo standard error."
@@ -59,8 +60,8 @@ def _footer(rule: "Calibration") -> str:
 
 def describe_calibration(rule: "Calibration") -> str:
     heading = f"{rule.design!r}\nCalibrated to alpha = {rule.alpha}: {text_of(rule.rule)}"
-    nulls = _scenarios("Null scenarios", rule.nulls)
-    return "\n\n".join([heading, str(nulls), *_cautions(rule), _footer(rule)])
+    nulls = scenario_table("Null scenarios", rule.nulls)
+    return "\n\n".join([heading, str(nulls), *cautions(rule), footer(rule)])
 
 
 def _horizon(size: "SampleSize") -> str:
@@ -77,8 +78,8 @@ def _quantities(rule: "Calibration", rates: "Rates") -> dict[str, Any]:
     return shown | {"pseudo_regret": _estimate(rates.pseudo_regret)}
 
 
-def _blocks(size: "SampleSize", named: Sequence[tuple["Calibration", "Rates"]] = ()) -> list[str]:
-    rule, horizon = size.calibration, "horizon (95% interval)"
+def size_table(size: "SampleSize", named: Sequence[tuple["Calibration", "Rates"]] = ()) -> Table:
+    horizon = "horizon (95% interval)"
     sizes = {"this design": size, _EQUAL: size.equal} if size.equal is not size else {_EQUAL: size}
     columns = {
         name: {horizon: _horizon(each)}
@@ -90,10 +91,15 @@ def _blocks(size: "SampleSize", named: Sequence[tuple["Calibration", "Rates"]] =
         columns[f"at {rounds}"] = {horizon: rounds} | _quantities(other, rates)
     names = dict.fromkeys(name for column in columns.values() for name in column)
     rows = [[name, *(column.get(name) for column in columns.values())] for name in names]
+    return Table(["", *columns], rows, f"Sample size for power {size.target}")
+
+
+def _blocks(size: "SampleSize", named: Sequence[tuple["Calibration", "Rates"]] = ()) -> list[str]:
+    rule = size.calibration
     state = "as given" if rule.threshold is None else f"calibrated to alpha = {rule.alpha}"
     blocks = [
-        f"{size.rates.arms!r}\n{size.design!r}\nRule, {state}: {text_of(rule.rule)}",
-        str(Table(["", *columns], rows, f"Sample size for power {size.target}")),
+        f"{size.rates.arms!r}\n{size.design!r}\n{rule.decider}, {state}: {text_of(rule.rule)}",
+        str(size_table(size, named)),
     ]
     if size.horizon is None:
         blocks.append(
@@ -101,11 +107,11 @@ def _blocks(size: "SampleSize", named: Sequence[tuple["Calibration", "Rates"]] =
             f"{_estimate(size.power)}, from {rule.replications:,} replications. "
             "Try a design that explores more, or a larger max_horizon."
         )
-    return [*blocks, str(_scenarios("Null scenarios", rule.nulls)), *_cautions(rule)]
+    return [*blocks, str(scenario_table("Null scenarios", rule.nulls)), *cautions(rule)]
 
 
 def describe_size(size: "SampleSize") -> str:
-    return "\n\n".join([*_blocks(size), _footer(size.calibration)])
+    return "\n\n".join([*_blocks(size), footer(size.calibration)])
 
 
 def _told_apart(value: Any, peers: Sequence[Any]) -> str:
@@ -139,13 +145,22 @@ def design_names(sizes: Sequence["SampleSize"]) -> list[str]:
     return names
 
 
+def plan_tables(planned: Sequence["Planned"]) -> list[Table]:
+    tables, names = [], design_names([each.size for each in planned])
+    for name, (size, named, sensitivity, _) in zip(names, planned, strict=True):
+        own = [size_table(size, named), scenario_table("Null scenarios", size.calibration.nulls)]
+        own += [scenario_table("Sensitivity", sensitivity)] if sensitivity else []
+        tables += [table._replace(title=f"{table.title}: {name}") for table in own]
+    return tables
+
+
 def describe_plan(planned: Sequence["Planned"]) -> str:
     """Each design in full, and then all of them in one table."""
     blocks, sizes = [], [each.size for each in planned]
-    for number, (size, named, sensitivity) in enumerate(planned, 1):
+    for number, (size, named, sensitivity, _) in enumerate(planned, 1):
         blocks += [f"== Design {number} of {len(planned)} ==", *_blocks(size, named)]
         if sensitivity:
-            blocks.append(str(_scenarios("Sensitivity of the planned trial", sensitivity)))
+            blocks.append(str(scenario_table("Sensitivity of the planned trial", sensitivity)))
     if len(planned) > 1:
         worlds = {size.rates.arms for size in sizes}
         header = ["design", "horizon", "stopping_time", "pseudo_regret", "what differs"]
@@ -159,14 +174,24 @@ def describe_plan(planned: Sequence["Planned"]) -> str:
             for number, (size, name) in enumerate(zip(sizes, design_names(sizes), strict=True), 1)
         ]
         blocks.append(str(Table(header, rows, "== All designs ==")))
-    return "\n\n".join([*blocks, _footer(max(sizes, key=lambda s: bool(s.horizon)).calibration)])
+    return "\n\n".join([*blocks, footer(max(sizes, key=lambda s: bool(s.horizon)).calibration)])
 
 
 def plot_power(
-    sizes: Sequence["SampleSize"], progress: Callable[[float], None] = lambda share: None
+    sizes: Sequence["SampleSize"],
+    progress: Callable[[float], None] = lambda share: None,
+    ax: Any = None,
 ) -> "Figure":
     """A panel for each set of arms. A dot and its bar mark a sample size and its interval."""
-    from rmab_fast.report.style import REFERENCE, band, label, legend, line_style, new_figure
+    from rmab_fast.report.style import (
+        REFERENCE,
+        band,
+        given_panels,
+        label,
+        legend,
+        line_style,
+        new_panels,
+    )
 
     series = dict(zip(sizes, design_names(sizes), strict=True))
     for size in sizes:
@@ -176,25 +201,27 @@ def plot_power(
         series[size] = name.replace("RoundRobin", _EQUAL, 1)
     worlds = list(dict.fromkeys(size.rates.arms for size in sizes))
     columns, styles = min(len(worlds), _COLUMNS), list(dict.fromkeys(series.values()))
-    figure, grid = new_figure(-(-len(worlds) // columns), columns, panel=(8.0, 4.4))
-    for axes in grid.flat[len(worlds) :]:
-        axes.set_visible(False)
+    if ax is None:
+        figure, panels = new_panels(len(worlds), columns, panel=(8.0, 4.4))
+    else:
+        panels = given_panels(ax, len(worlds), columns)
+        figure = cast("Figure", panels[0].get_figure(root=True))
     for done, (size, name) in enumerate(series.items(), 1):
-        axes, curve = grid.flat[worlds.index(size.rates.arms)], size.curve().to_pydict()
+        axes, curve = panels[worlds.index(size.rates.arms)], size.curve().to_pydict()
         style = line_style(styles.index(name))
         band(axes, curve["horizon"], curve["power"], curve["mcse"], name, **style)
         if size.interval:
             axes.hlines(size.target, *size.interval, color=style["color"], linewidth=2.5)
-            axes.scatter(size.horizon, size.target, color=style["color"], s=22, zorder=3)
+            axes.scatter(size.design.horizon, size.target, color=style["color"], s=22, zorder=3)
         progress(done / len(series))
-    for axes, arms in zip(grid.flat, worlds, strict=False):
+    for axes, arms in zip(panels, worlds, strict=True):
         axes.axhline(sizes[0].target, **REFERENCE)
         low, high = axes.dataLim.intervalx
         axes.set(ylim=(0, 1), xscale="log" if high > 30 * low else "linear")
         label(
             axes, repr(arms.replace(names=None)), "horizon", "power, with its 95% Monte Carlo band"
         )
-    legend(figure, grid.flat)
+    legend(figure if ax is None else panels[0], panels)
     return figure
 
 

@@ -38,8 +38,8 @@ def command(
         typer.Option(help="greater or less. By default the design file's, or else two-sided."),
     ] = None,
     null: Annotated[
-        float, typer.Option(help="The difference that contrasts are tested against.")
-    ] = 0.0,
+        float | None, typer.Option(help="The difference that contrasts are tested against.")
+    ] = None,
     arm_null: Annotated[float | None, typer.Option(help="A mean to test each arm against.")] = None,
     sd: Annotated[
         str | None, typer.Option(help="The rewards' known sd, one an arm, or equal.")

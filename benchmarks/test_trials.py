@@ -1,0 +1,31 @@
+"""A `ControlStop` trial should cost at most twice a `PosteriorStop` trial of the same size."""
+
+from functools import partial
+
+import pytest
+
+import rmab_fast as rf
+from benchmarks.timing import seconds
+
+ARMS, REPLICATIONS = rf.Bernoulli([0.2, 0.22, 0.24, 0.18]), 10_000
+TRIAL = rf.Design(rf.Thompson(), horizon=1000, batches=rf.Batches(size=100), lower_is_better=True)
+# No threshold can be passed, so that every trial makes every comparison at all ten looks.
+PLAIN = rf.ControlStop(superiority=1, inferiority=0)
+STOPS = {
+    "superiority and inferiority": PLAIN,
+    "with futility": PLAIN.replace(futility=1, futility_margin=0.05),
+    "with futility and equivalence": PLAIN.replace(
+        futility=1, futility_margin=0.05, equivalence=1, equivalence_margin=0.03
+    ),
+}
+
+
+def trials(stop):
+    return partial(rf.simulate, ARMS, TRIAL.replace(stop=stop), replications=REPLICATIONS, seed=1)
+
+
+@pytest.mark.parametrize("name", STOPS)
+def test_control_stop(measure, report, name):
+    assert (trials(STOPS[name])().stopping_time == TRIAL.horizon).all()
+    baseline = {"PosteriorStop": seconds(trials(rf.PosteriorStop(superiority=1)))}
+    report(f"ControlStop, {name}", measure(trials(STOPS[name])), baseline, 0.5)
