@@ -1,6 +1,7 @@
 """A sample-size question: its checks, its defaults, and its twin with equal allocation."""
 
 import math
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -127,11 +128,8 @@ class Request:
         if claim.method and not isinstance(claim.method, TTest):
             claim = claim.replace(method=Welch())
         design = equal_allocation(curve.design)
-        even = PowerCurve(
-            curve.arms,
-            design,
-            curve.nulls,
-            criterion_of(claim, curve.arms, design),
-            curve.calibrated,
-        )
+        # A stopping rule keeps its control, even if only the allocation's share made it one.
+        own = curve.criterion.changes_trial
+        criterion = copy(curve.criterion) if own else criterion_of(claim, curve.arms, design)
+        even = PowerCurve(curve.arms, design, curve.nulls, criterion, curve.calibrated)
         return replace(self, curve=even)

@@ -183,6 +183,7 @@ def answer_all(requests: Sequence[Request]) -> Iterator[SampleSize]:
             even.curve.design,
             even.curve.criterion.claim,
             even.curve.arms,
+            tuple(even.curve.criterion.sought),
             even.seed,
             even.replications,
         )
