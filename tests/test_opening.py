@@ -76,7 +76,7 @@ def test_an_arm_that_is_added_late_meets_the_others_history(opening):
 
     def chances(policy):
         design = rf.Design(policy, horizon=200, opening=opening)
-        return rf.allocate(log, design, arms=3, family="bernoulli").probabilities[0]
+        return rf.allocate(log, design, arms=3, family="bernoulli", seed=1).probabilities[0]
 
     assert chances(rf.UCB1()).tolist() == [0, 0, 1]
     assert chances(rf.Greedy())[2] == (opening != "none")

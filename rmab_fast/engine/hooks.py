@@ -12,6 +12,7 @@ from numba.extending import overload, overload_method
 from rmab_fast.model.snapshot import Snapshot
 from rmab_fast.native.cache import unique_name
 from rmab_fast.native.compiler import Compiler, inline
+from rmab_fast.native.intrinsics import square_root
 from rmab_fast.native.routine import Routine
 from rmab_fast.random import elementary
 
@@ -31,9 +32,9 @@ def _vectorising(original: Any, ours: Any) -> Any:
 
 
 _STAND_INS = {
-    getattr(library, name): _vectorising(getattr(np, name), getattr(elementary, name))
+    getattr(library, name): _vectorising(getattr(np, name), ours)
     for library in (math, np)
-    for name in ("exp", "log")
+    for name, ours in {"exp": elementary.exp, "log": elementary.log, "sqrt": square_root}.items()
 }
 
 

@@ -29,6 +29,17 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def square_root(_: Any, x: Any) -> Any:
+    """LLVM's own. Numba calls libm's, which under a condition stops a loop from vectorising."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        root = builder.module.declare_intrinsic("llvm.sqrt", [arguments[0].type])
+        return builder.call(root, arguments)
+
+    return x(x), generate
+
+
+@intrinsic
 def horner(_: Any, polynomial: Any, x: Any) -> Any:
     """A polynomial's value, from a tuple of its coefficients with the highest power first."""
 

@@ -62,6 +62,11 @@ class DoublyAdaptiveCoin(Policy):
         return self
 
     @property
+    def power(self) -> str:
+        """As text it is settled when compiling, so the usual `gamma` takes no logarithms."""
+        return "square" if self.gamma == 2 else "any"
+
+    @property
     def probabilities(self) -> Any:
         return _towards_neyman if self.target == "neyman" else _towards_rsihr
 
@@ -69,16 +74,16 @@ class DoublyAdaptiveCoin(Policy):
 def _towards_neyman(self: Any, arms: Any, t: int, out: Any) -> None:
     for k in range(len(out)):
         out[k] = where(arms.n[k] > 1, arms.var[k] * (arms.n[k] - 1), 0.0)
-    _steer(self.gamma, arms, 1.0, out)
+    _steer(self, arms, 1.0, out)
 
 
 def _towards_rsihr(self: Any, arms: Any, t: int, out: Any) -> None:
     for k in range(len(out)):
         out[k] = _successes(self.sign, arms.n[k], arms.total[k])
-    _steer(self.gamma, arms, 0.0, out)
+    _steer(self, arms, 0.0, out)
 
 
-def _steer(gamma: float, arms: Any, lost: float, out: Any) -> None:
+def _steer(self: Any, arms: Any, lost: float, out: Any) -> None:
     """`out` comes with each arm's sum, over n - `lost` terms, whose average is ρ².
 
     Each average takes in one more term, the pooled average, so that no arm starves after a few
@@ -89,16 +94,16 @@ def _steer(gamma: float, arms: Any, lost: float, out: Any) -> None:
         sums, counts = sums + out[k], counts + max(arms.n[k] - lost, 0.0)
     pooled = sums / counts if sums > 0 else 1.0
     for k in range(len(out)):
-        square = (out[k] + pooled) / (max(arms.n[k] - lost, 0.0) + 1)
-        out[k] = np.sqrt(square) / max(arms.pulls[k], 1e-9) * (arms.dropped[k] == 0)
+        divisor = (max(arms.n[k] - lost, 0.0) + 1) * max(arms.pulls[k], 1e-9) ** 2
+        out[k] = where(arms.dropped[k] == 0, np.sqrt((out[k] + pooled) / divisor), 0.0)
         top = max(top, out[k])
     top = 1 / top
-    if gamma == 2:  # the usual value, which needs no logarithm
+    if self.power == "square":
         for k in range(len(out)):
             out[k] = (out[k] * top) ** 3
     else:
         for k in range(len(out)):
-            out[k] = np.exp((1 + gamma) * log64(max(out[k] * top, 1e-300)))
+            out[k] = np.exp((1 + self.gamma) * log64(max(out[k] * top, 1e-300)))
     for k in range(len(out)):
         out[k] *= max(arms.pulls[k], 1e-9)
         whole += out[k]

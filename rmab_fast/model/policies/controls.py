@@ -12,6 +12,7 @@ from rmab_fast.model.part import Context
 from rmab_fast.model.policies.base import Policy
 from rmab_fast.model.policies.greedy import MeanPolicy
 from rmab_fast.model.spec import Positive, Round
+from rmab_fast.native.intrinsics import where
 
 _Ratio = Annotated[tuple[Positive, ...], Field(min_length=1)]
 
@@ -99,10 +100,10 @@ class PermutedBlocks(Policy):
     def probabilities(self, arms: Any, t: int, out: Any) -> None:
         """What is left of the first block that is not full. So an arm that a randomizer has put
         ahead waits for the others."""
-        blocks, left = np.inf, 0.0
+        blocks, left = float(t), 0.0
         for k in range(len(out)):
-            passed_over = (arms.dropped[k] > 0) | (arms.reserved[k] > 0)
-            blocks = min(blocks, (arms.pulls[k] + 0.5) * arms.inverse[k] + 1e30 * passed_over)
+            own = (arms.pulls[k] + 0.5) * arms.inverse[k]
+            blocks = where((arms.dropped[k] + arms.reserved[k] == 0) & (own < blocks), own, blocks)
         blocks = np.floor(blocks) + 1
         for k in range(len(out)):
             out[k] = max(blocks * arms.quota[k] - arms.pulls[k], 0.0)

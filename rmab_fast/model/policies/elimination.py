@@ -67,7 +67,7 @@ class SuccessiveElimination(_Eliminating):
     def update(self, arms: Any, arm: int, reward: float) -> None:
         n = total = sd = 0.0
         for k in range(len(arms.n)):  # a sum, unlike an index, is vectorised across replications
-            pulled = k == arm
+            pulled = where(k == arm, 1.0, 0.0)
             n, total = n + pulled * arms.n[k], total + pulled * arms.total[k]
             sd += pulled * arms.sd[k]
         radius = sd * np.sqrt(2 * log64(4 * len(arms.n) / self.delta * n * n) / n)

@@ -8,6 +8,8 @@ from pydantic import Field
 from rmab_fast.model.part import State
 from rmab_fast.model.policies.base import Bounded
 from rmab_fast.model.spec import Real
+from rmab_fast.native.intrinsics import where
+from rmab_fast.random.elementary import expm1
 
 
 class Exp3(Bounded):
@@ -25,9 +27,9 @@ class Exp3(Bounded):
     def probabilities(self, arms: Any, t: int, out: Any) -> None:
         top, whole = -np.inf, 0.0
         for k in range(len(out)):
-            top = max(top, arms.log_weight[k] if arms.dropped[k] == 0 else -np.inf)
+            top = max(top, where(arms.dropped[k] == 0, arms.log_weight[k], top))
         for k in range(len(out)):
-            out[k] = np.exp(min(max(arms.log_weight[k] - top, -100.0), 0.0))
+            out[k] = 1 + expm1(min(max(arms.log_weight[k] - top, -40.0), 0.0))
             whole += out[k]
         scale, least = (1 - self.gamma) / whole, self.gamma / len(out)
         for k in range(len(out)):
@@ -39,4 +41,4 @@ class Exp3(Bounded):
         # A log may hold an arm that the design gave no chance.
         gain = x * least / (probability if probability > 0 else least)
         for k in range(len(arms.log_weight)):
-            arms.log_weight[k] += gain * (k == arm)
+            arms.log_weight[k] += where(k == arm, gain, 0.0)

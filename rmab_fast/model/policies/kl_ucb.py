@@ -12,10 +12,15 @@ from rmab_fast.model.policies.base import Policy, family_of, support_of
 from rmab_fast.model.policies.conjugate import TINY
 from rmab_fast.model.policies.ucb import UCB1
 from rmab_fast.model.spec import PerArm
+from rmab_fast.native.intrinsics import where
 from rmab_fast.random.elementary import expm1, log64
 
 # The roots are found by Halley's method from a bound that is close already. A fixed number of
-# steps, with no test, lets the replications share vector instructions.
+# steps, with no branch, lets the replications share vector instructions.
+
+
+def _if_tried(arm: Any, score: float) -> float:
+    return where(arm.n > 0, score, np.inf)
 
 
 def _halley(value: float, slope: float, curvature: float) -> float:
@@ -38,32 +43,34 @@ def _bernoulli_score(self: Any, arm: Any, t: int) -> float:
     """It solves for w = -ln(1 - u), in which the divergence is convex and soon straight."""
     (m, entropy), level = arm.terms, log64(float(t)) / arm.n
     near = min(m + 2 * level / 3 + np.sqrt(level * (level / 2 + 2 * m * (1 - m))), 1.0)
-    near = min(near, m + np.sqrt(2 * level * (m * (1 - m) if m > 0.5 else 0.25)))
+    near = min(near, m + np.sqrt(2 * level * max(m, 0.5) * (1 - max(m, 0.5))))
     w = min(-log64(max(1 - near, 1e-16)), (level + entropy) / max(1 - m, TINY))
     w = min(_bernoulli_step(w, m, level + entropy), 40.0)
     w = min(_bernoulli_step(w, m, level + entropy), 40.0)
-    return (-expm1(-w) if m < 1 else 1.0) - (self.sign < 0)
+    return _if_tried(arm, where(m < 1, -expm1(-w), 1.0) - (self.sign < 0))
+
+
+def _root_step(x: float, level: float) -> float:
+    grown = expm1(max(x, -700.0))
+    return x - _halley(grown - x - level, grown, grown + 1)
 
 
 def _root(level: float, side: float) -> float:
     """The x with e^x - 1 - x = `level`, on one `side` of zero."""
     reach = np.sqrt(2 * level)
-    x = log64(1 + level + reach) if side > 0 else -level - reach / (1 + reach / 2 + level / 3)
-    x = x if side > 0 or level < 3 else -level - 1
-    for _ in range(3):
-        grown = expm1(max(x, -700.0))
-        x -= _halley(grown - x - level, grown, grown + 1)
-    return x
+    below = -level - where(level < 3, reach / (1 + reach / 2 + level / 3), 1.0)
+    x = where(side > 0, log64(1 + level + reach), below)
+    return _root_step(_root_step(_root_step(x, level), level), level)
 
 
 def _poisson_score(self: Any, arm: Any, t: int) -> float:
     m = max(self.sign * arm.mean, 1e-100)
-    return self.sign * m * np.exp(_root(log64(float(t)) / (arm.n * m), self.sign))
+    return _if_tried(arm, self.sign * m * np.exp(_root(log64(float(t)) / (arm.n * m), self.sign)))
 
 
 def _exponential_score(self: Any, arm: Any, t: int) -> float:
     m = max(self.sign * arm.mean, TINY)
-    return self.sign * m * np.exp(-_root(log64(float(t)) / arm.n, -self.sign))
+    return _if_tried(arm, self.sign * m * np.exp(-_root(log64(float(t)) / arm.n, -self.sign)))
 
 
 _HOOKS: dict[Any, tuple[Any, Any]] = {
@@ -83,6 +90,8 @@ class KLUCB(Policy):
 
     family: Family | None = None
     sd: PerArm | None = None
+
+    untried = None
 
     def _check(self) -> None:
         super()._check()

@@ -14,6 +14,7 @@ from rmab_fast.model.part import Context, State, resolve_sd
 from rmab_fast.model.policies.base import Policy, Scaled, family_of, support_of
 from rmab_fast.model.policies.conjugate import CONJUGATES, UNKNOWN_SD, Conjugate
 from rmab_fast.model.spec import PerArm, Real, per_arm
+from rmab_fast.native.intrinsics import where
 
 Shape = Annotated[Real, Field(ge=0.01, le=1e9)]
 _Shapes = Shape | tuple[Shape, ...]
@@ -104,8 +105,8 @@ class Bayesian(Policy, abstract=True):
 
 def _forget(self: Any, arms: Any, arm: int, reward: float) -> None:
     for k in range(len(arms.recent_count)):
-        arms.recent_count[k] = self.discount * arms.recent_count[k] + (k == arm)
-        arms.recent_sum[k] = self.discount * arms.recent_sum[k] + (k == arm) * reward
+        arms.recent_count[k] = self.discount * arms.recent_count[k] + where(k == arm, 1.0, 0.0)
+        arms.recent_sum[k] = self.discount * arms.recent_sum[k] + where(k == arm, reward, 0.0)
 
 
 class Thompson(Bayesian):

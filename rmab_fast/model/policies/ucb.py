@@ -88,13 +88,15 @@ class UCBV(Bounded):
     b is the width of the rewards' `bounds`.
     """
 
+    untried = None
+
     def terms(self, arm: Any) -> Terms:
-        inverse = 1 / arm.n
-        return arm.mean, np.sqrt(arm.var * (arm.n - 1)) * inverse if arm.n > 1 else 0.0
+        error = where(arm.n > 1, np.sqrt(arm.var * (arm.n - 1)) / arm.n, 0.0)
+        return where(arm.n > 0, arm.mean, np.inf), error
 
     def score(self: Any, arm: Any, t: int) -> float:
         (mean, error), level = arm.terms, log64(float(t))
-        return mean + error * np.sqrt(2 * level) + 3 * self.span * level / arm.n
+        return mean + error * np.sqrt(2 * level) + 3 * self.span * level / max(arm.n, 1.0)
 
 
 class SlidingWindowUCB(Scaled):
