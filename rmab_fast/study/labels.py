@@ -77,8 +77,11 @@ class Labels:
     def _telling(self, column: str, arms: list[int], named: bool) -> list[Any]:
         """A column's values, with None for a setting that follows from its kind and the arms."""
         values, part = [row[column] for row in self.rows], owner(column)
-        if column == "start" and len(set(zip(arms, values, strict=True))) == len(set(arms)):
-            return [None] * len(values)  # it only gives each of the arms its own noise
+        if column in ("start", "opening") and not named:
+            # A long list of arms sets each one's start, and some policies set their own opening.
+            setters = arms if column == "start" else [row["policy"] for row in self.rows]
+            if len(set(zip(setters, values, strict=True))) == len(set(setters)):
+                return [None] * len(values)
         if part == column:
             return [kind_of(row, part) for row in self.rows]
         if column == f"{part}_score":
