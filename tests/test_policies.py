@@ -278,6 +278,7 @@ def test_thompson_with_own_priors_an_unknown_sd_or_a_discount(arms, policy, lowe
         (GAUSSIAN, {"policy": rf.SequentialHalving(), "horizon": 5}, "at least 6"),
         (rf.Poisson([1, 2]), {"policy": rf.SuccessiveElimination()}, "sub-Gaussian"),
         (GAUSSIAN, {"policy": rf.Thompson(sd="unknown"), "stop": "posterior_stop"}, "known sd"),
+        (GAUSSIAN, {"policy": rf.Thompson(sd="unknown"), "batches": {"size": 5}}, "give an sd"),
         (BERNOULLI, {"policy": rf.Exp3(), "randomizer": rf.GumbelNoise()}, "no scores"),
         (GAUSSIAN, {"policy": "successive_elimination", "randomizer": rf.LaplaceNoise(1)}, "sums"),
     ],

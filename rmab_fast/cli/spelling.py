@@ -56,7 +56,7 @@ def _table(base: type[Spec], kind: str, pairs: list[tuple[str, str]]) -> dict[st
     table["kind"] = chosen
     for name, texts in given.items():
         part = part_type(settings[name])
-        numbers = set(texts) == {""} and not texts[""].strip()[:1].isalpha()
+        numbers = set(texts) == {""} and not re.fullmatch(r"\s*[A-Za-z][^,]*", texts[""])
         takes_list = any(get_origin(option) is tuple for option in options(settings[name]))
         if part and not (numbers and takes_list):
             table[name] = _table(part, texts.pop("", part.kind), list(texts.items()))

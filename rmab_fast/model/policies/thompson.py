@@ -138,6 +138,13 @@ class Thompson(Bayesian):
             raise InputError("Thompson.sd = 'unknown' takes a flat prior, and no discount")
         super()._check()
 
+    def check_design(self, design: Any) -> None:
+        if self.sd == "unknown" and design.uses_probabilities:
+            raise InputError(
+                "Thompson.sd = 'unknown' has no allocation probabilities, which batches, an "
+                "allocation and dropping arms need: give an sd, such as a pilot's"
+            )
+
     @property
     def is_standard(self) -> bool:
         """Whether the posterior depends on nothing but an arm's count and sum."""
