@@ -16,6 +16,7 @@ import rmab_fast as rf
 from rmab_fast.logs import keeping
 from rmab_fast.logs.evidence import evidence
 from rmab_fast.logs.setting import Setting
+from rmab_fast.planning.design_file import design_file
 from rmab_fast.spreadsheet import write_csv
 
 NAMES, SEED = ["control", "low", "high"], 2**60 + 11
@@ -80,10 +81,14 @@ def test_any_trial_that_follows_its_assignments_keeps_its_decisions(design, seed
     rates, record = rng.random(3), Path(folder.name, "trial.jsonl") if filed else None
     arm, reward, arrival, out, last = np.empty(0, int), np.empty(0), np.empty(0), set(), 0
     keeping._remembered.clear()
+    planned = design
+    if filed:  # as a plan hands it over
+        arms, planned = rf.Bernoulli(rates, names=NAMES), Path(folder.name, "design.toml")
+        planned.write_text(design_file(design.resolve(arms.known), arms, rf.Analysis(), 0, []))
 
     def ask(reward, **more):
         options = {"arms": NAMES, "family": "bernoulli", "count": count, "record": record}
-        return rf.allocate(columns(arm, reward), design, seed=seed, **options, **more)
+        return rf.allocate(columns(arm, reward), planned, seed=seed, **options, **more)
 
     while True:
         known = np.where(arrival <= len(arm), reward, np.nan)
@@ -117,7 +122,7 @@ def test_any_trial_that_follows_its_assignments_keeps_its_decisions(design, seed
     assert new.first == len(arm) + 1
     if not np.isnan(reward).all():
         options = {"arms": NAMES, "methods": "sequence", "record": record}
-        found = rf.analyze(columns(arm, reward), design, **options)
+        found = rf.analyze(columns(arm, reward), planned, **options)
         assert not [note for note in found.notes if re.search("Warning|would have", note)]
     folder.cleanup()
 

@@ -266,6 +266,8 @@ def allocate(
         played, horizon = log.rounds, design.horizon
         count = count or (next_look(design, log.arms, played) - played if design.batches else 1)
         until = min(played + count, horizon)
+        if design.stop and played < kept.settled == last_look(design, log.arms, kept.settled):
+            until = min(until, kept.settled)  # that look waits for the rounds already given
         waiting = log.pending if played == horizon and not (final or kept.ending) else 0
         # Without the seed a design can still tell that it has ended.
         may_end = played >= kept.settled and (played == horizon or design.stop)
@@ -277,9 +279,7 @@ def allocate(
             entry = _decide(log, design, kept, until, seed or 0, waiting > 0, notes)
             if seed is None and entry["assigned"]:
                 raise _seed_needed(kept)
-            if played < kept.settled and not entry["assigned"]:  # too soon to hold that look
-                entry = kept.entries[-1]
-            elif not waiting:
+            if not waiting:
                 if file:
                     file.append(kept, entry, seed)
                 kept.add(entry)
