@@ -27,7 +27,7 @@ def _value(name: str, text: str, annotation: Any) -> Any:
             return json.loads(text)
         except (ValueError, RecursionError) as error:
             raise InputError(f"{name} = {text[:60]}: should be a JSON list ({error})") from None
-    if types == {tuple} or (tuple in types and "," in text):
+    if types - {part_type(annotation)} == {tuple} or (tuple in types and "," in text):
         return [entry.strip() for entry in text.split(",")]
     return text
 
