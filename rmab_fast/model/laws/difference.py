@@ -14,17 +14,19 @@ from numba import from_dtype, types
 
 from rmab_fast.model.laws.base import Density
 from rmab_fast.model.laws.best import NODES, ORDER, PARTIAL, WEIGHTS
+from rmab_fast.native.compiler import lanes
 from rmab_fast.native.records import entries, fields, on_stack
 from rmab_fast.native.routine import Routine, caller, inline, routine
-from rmab_fast.random.elementary import exp, f32, log
+from rmab_fast.random.elementary import exp, f32, log64
 
 _REAL = types.float64
 _AHEAD = _REAL(_REAL, _REAL, _REAL, _REAL, _REAL)
 _WITHIN = _REAL(_REAL[:], types.int64, _REAL)
 run_ahead, run_within = caller(_AHEAD), caller(_WITHIN)
 
+_TO_NODE = np.ascontiguousarray(PARTIAL.T)
 _NEGLIGIBLE = 17.0  # a log density this far under its peak leaves out about 1e-8 of the mass
-_PANEL = 2.5  # in spreads
+_PANEL = 3.0  # in spreads
 MOST_WITHIN = 200  # scores, so that their tracks fit on the stack of any thread
 _FLAT = -25.0  # where a bend is below this, a track has e^-25 of its density, which is left out
 _WIDEST = 2.5  # the widest panel across which a bend is smooth enough
@@ -68,7 +70,7 @@ def _width(tracks: Any, u: float, end: float) -> float:
             own = _PANEL * track.spread
             if track.side != 0:  # dy/du is below e^bend
                 bend = track.side * u - track.log_margin + _WIDEST * (track.side > 0)
-                own = min(own * exp(max(-bend, 0.0)), _WIDEST)
+                own = min(own * math.exp(-bend) if bend < 0 else own, _WIDEST)
             width = min(width, max(own, track.low - u))
     return max(width, 1e-15 * abs(u))
 
@@ -84,7 +86,7 @@ def differences(density: Density, support: str) -> Differences:
     def edge(track: Any, x: float) -> float:
         """Where the mass becomes negligible, at least x spreads from the mode."""
         while log_density(f32(x), entries(4, track.shape, (0,))) > -_NEGLIGIBLE:
-            x *= 1.25
+            x *= 1.15
         return track.mode + track.spread * x
 
     @routine(types.void(_TRACKS, types.int64, _REAL, _REAL, _REAL, _REAL))
@@ -101,32 +103,42 @@ def differences(density: Density, support: str) -> Differences:
         track.low = _place(track, edge(track, -6.0))
         track.high = _place(track, edge(track, 6.0))
 
-    @routine(types.void(_TRACKS, _REAL, _REAL))
-    def advance(tracks: Any, u: float, width: float) -> None:
-        """Find each track's density at a panel's nodes, and its mass below them."""
+    @routine(types.void(_TRACKS, _REAL, _REAL, types.int64))
+    def advance(tracks: Any, u: float, width: float, nodes: int) -> None:
+        """Find each track's density at a panel's nodes, and its mass below them.
+
+        If the number of `nodes` were a constant, LLVM would unroll their loops and not vectorise.
+        """
         for track in tracks:
             side, offset, log_margin = track.side, track.offset - track.mode, track.log_margin
             row, peak, scale = track.density, track.peak, 1 / track.spread
             shape = entries(4, track.shape, (0,))
             if track.high <= u or track.low >= u + width or track.high <= track.low:
                 for i in range(ORDER):
-                    row[i] = 0.0
-            elif side == 0:
-                for i in range(ORDER):
-                    x = f32((offset + u + width * NODES[i]) * scale)
-                    row[i] = peak * exp(np.float64(log_density(x, shape)))
-            else:
-                for i in range(ORDER):
-                    bend = side * (u + width * NODES[i]) - log_margin
-                    rise = max(bend, 0.0) + log(1 + exp(-abs(bend)))
-                    x = f32((offset + side * (log_margin + rise)) * scale)
-                    row[i] = peak * exp(log_density(x, shape) + bend - rise)
-            mass = 0.0
-            for i in range(ORDER):
+                    row[i], track.below[i] = 0.0, track.mass
+                continue
+            # Each step has a loop of its own, so that the processor overlaps their long waits.
+            log_slope = track.below
+            for i in lanes(nodes):
+                row[i], log_slope[i] = u + width * NODES[i], 0.0
+            if side != 0:
+                for i in lanes(nodes):
+                    log_slope[i] = exp(-abs(side * row[i] - log_margin))
+                for i in lanes(nodes):
+                    bend = side * row[i] - log_margin
+                    rise = max(bend, 0.0) + log64(1 + log_slope[i])
+                    row[i], log_slope[i] = side * (log_margin + rise), bend - rise
+            for i in lanes(nodes):
+                row[i] = log_density(f32((offset + row[i]) * scale), shape) + log_slope[i]
+            for i in lanes(nodes):
+                row[i] = peak * exp(row[i])
+            mass, before, below = 0.0, track.mass, track.below
+            for i in lanes(nodes):
                 passed = 0.0
                 for j in range(ORDER):
-                    passed += PARTIAL[i, j] * row[j]
-                track.below[i] = track.mass + width * passed
+                    passed += _TO_NODE[j, i] * row[j]
+                below[i] = before + width * passed
+            for i in range(ORDER):
                 mass += WEIGHTS[i] * row[i]
             track.mass += width * mass
 
@@ -145,7 +157,7 @@ def differences(density: Density, support: str) -> Differences:
         u, end = lower.low, upper.high
         while u < end:
             width = _width(tracks, u, end)
-            advance(tracks, u, width)
+            advance(tracks, u, width, ORDER)
             for i in range(ORDER):
                 chance += width * WEIGHTS[i] * upper.density[i] * lower.below[i]
             u += width
@@ -166,13 +178,13 @@ def differences(density: Density, support: str) -> Differences:
             u, last = start, tracks[k].high
             while u < last:
                 width = _width(tracks[k : k + 1], u, last)
-                advance(tracks[k : k + 1], u, width)
+                advance(tracks[k : k + 1], u, width, ORDER)
                 u += width
             tracks[k].mass = 1 - tracks[k].mass
         u, chance = start, 0.0
         while u < end:
             width = _width(tracks, u, end)
-            advance(tracks, u, width)
+            advance(tracks, u, width, ORDER)
             for i in range(ORDER):
                 product, total = 1.0, 0.0
                 for k in range(count):
