@@ -1,6 +1,13 @@
-"""A `ControlStop` trial should cost at most twice a `PosteriorStop` trial of the same size."""
+"""A `ControlStop` trial against a `PosteriorStop` trial of the same size.
 
-from functools import partial
+It should cost at most twice that of version 0.1.0. To time that too, set RMAB_RELEASED to a
+checkout of it.
+"""
+
+import os
+import subprocess
+import sys
+from functools import cache, partial
 
 import pytest
 
@@ -18,6 +25,18 @@ STOPS = {
         futility=1, futility_margin=0.05, equivalence=1, equivalence_margin=0.03
     ),
 }
+_RELEASED = f"""
+import timeit
+from rmab_fast import *
+design = {TRIAL.replace(stop=rf.PosteriorStop(superiority=1))!r}
+job = lambda: simulate({ARMS!r}, design, replications={REPLICATIONS}, seed=1)
+print(min(timeit.repeat(job, number=1, repeat=3)))
+"""
+
+
+@cache
+def released_seconds(folder):
+    return float(subprocess.check_output([sys.executable, "-c", _RELEASED], cwd=folder))
 
 
 def trials(stop):
@@ -28,4 +47,7 @@ def trials(stop):
 def test_control_stop(measure, report, name):
     assert (trials(STOPS[name])().stopping_time == TRIAL.horizon).all()
     baseline = {"PosteriorStop": seconds(trials(rf.PosteriorStop(superiority=1)))}
-    report(f"ControlStop, {name}", measure(trials(STOPS[name])), baseline, 0.5)
+    job, ours = f"ControlStop, {name}", measure(trials(STOPS[name]), 3)
+    report(job, ours, baseline)
+    if folder := os.environ.get("RMAB_RELEASED"):
+        report(f"{job}, against 0.1.0", ours, {"its PosteriorStop": released_seconds(folder)}, 0.5)

@@ -4,15 +4,19 @@ import math
 
 import numpy as np
 import pytest
+from hypothesis import given
 from matplotlib.figure import Figure
 from scipy import stats
 
 import rmab_fast as rf
 from rmab_fast.engine.replications import Replications
 from rmab_fast.logs.setting import Setting
+from rmab_fast.planning.design_file import design_file
 from rmab_fast.planning.dropout import with_dropout
+from tests import strategies
 from tests.checks import assert_mean, row
 from tests.test_planning import APART, EQUAL, TURNS, fresh, near
+from tests.test_trial_examples import example
 
 D = rf.Decision
 NAMES = ["control", "low", "mid", "high"]
@@ -175,6 +179,27 @@ def test_a_plan_hands_its_calibrated_design_to_the_trial_without_its_seed(tmp_pa
         assert words in report.read_text(encoding="utf-8")
     assert "Sample size for power" in plans._repr_html_()
     assert row(plans.to_arrow(), metric="power")["estimate"] == size.power.estimate
+
+
+def read_back(arms, design, folder):
+    design, path = design.resolve(arms.known), folder / "design.toml"
+    analysis = rf.Analysis(["welch", rf.Replay(concurrent=False)], contrasts=[(0, 1)])
+    path.write_text(design_file(design, arms, analysis, 0.0, ["a\nnote"]), encoding="utf-8")
+    setting = Setting.of(path, arms=None)
+    assert (setting.design, rf.Analysis(**setting.analysis)) == (design, analysis)
+
+
+@given(experiment=strategies.experiments())
+def test_any_design_is_read_back_from_its_file(experiment, tmp_path_factory):
+    read_back(*experiment[:2], tmp_path_factory.mktemp("design"))
+
+
+@pytest.mark.parametrize("number", range(1, 10))
+def test_each_example_is_read_back_from_its_file(number, tmp_path):
+    arms, design = example(number)
+    read_back(arms, design, tmp_path)
+    spending = design.stop.replace(superiority=rf.Spending())
+    read_back(arms.replace(names=[*'a"\\', "#\n"]), design.replace(stop=spending), tmp_path)
 
 
 def test_a_sample_size_shows_as_tables_and_plots_on_given_axes():
