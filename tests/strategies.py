@@ -1,7 +1,6 @@
 """Random valid experiments, for property-based tests."""
 
-from hypothesis import assume
-from hypothesis import strategies as st
+from hypothesis import assume, strategies as st
 
 import rmab_fast as rf
 

@@ -5,8 +5,7 @@ from functools import cache
 import numba
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from scipy import special, stats
 
 import rmab_fast as rf

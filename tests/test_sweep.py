@@ -15,8 +15,7 @@ import pytest
 from numba.core import event
 
 import rmab_fast as rf
-from rmab_fast.study import derived, runners, schedule
-from rmab_fast.study import rows as row_encoding
+from rmab_fast.study import derived, rows as row_encoding, runners, schedule
 from tests.conftest import ROOT
 from tests.studies import ARMS, assert_same, assert_same_run, part_digests, rows, small
 
