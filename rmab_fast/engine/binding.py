@@ -27,12 +27,12 @@ from rmab_fast.engine.group import (
     traits_of,
     view,
 )
-from rmab_fast.engine.hooks import allow_method, compiled_hook
+from rmab_fast.engine.hooks import compiled_hook
 from rmab_fast.errors import InputError
 from rmab_fast.model.laws import ScoreLaw
 from rmab_fast.model.part import Context, Part
 from rmab_fast.native.compiler import lanes
-from rmab_fast.native.records import Word, entries, lines, unpack
+from rmab_fast.native.records import Word, allow_method, entries, lines, unpack
 from rmab_fast.native.routine import inline
 
 ARM = ("index", "pulls", "n", "total", "mean", "var", "shift", "z", "terms")

@@ -7,7 +7,7 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.extending import overload, overload_method
+from numba.extending import overload
 
 from rmab_fast.model.snapshot import Snapshot
 from rmab_fast.native.cache import unique_name
@@ -104,13 +104,3 @@ def compiled_hook(function: FunctionType, fingerprint: str) -> Any:
 
 def _codes(snapshot: Snapshot) -> list[Any]:
     return [original.__code__ for original in snapshot.copies if hasattr(original, "__code__")]
-
-
-@cache
-def allow_method(name: str) -> None:
-    """Let hooks call a part's own method of this name on `self`, which is a tuple of settings."""
-
-    @overload_method(numba.types.BaseNamedTuple, name, jit_options={"forceinline": True})
-    def method(self, *arguments):  # type: ignore[no-untyped-def]  # Numba compares the signatures
-        if function := getattr(self.instance_class, "methods", {}).get(name):
-            return lambda self, *arguments: function(self, *arguments)

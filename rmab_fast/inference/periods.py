@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from rmab_fast.chunks import chunks
 from rmab_fast.engine.replications import Replications
 from rmab_fast.model.design import Design
 
@@ -89,11 +90,10 @@ def design_ends(design: Design, arms: int, rounds: int) -> tuple[int, ...]:
 
 def simulated_periods(data: Replications, ends: tuple[int, ...]) -> Iterator[Periods]:
     """Some replications at a time, which are simulated again unless these rounds were kept."""
-    size = max(_CHUNK_ENTRIES // (len(ends) * len(data.arms)), 1)
     kept = np.isin(ends, data.checkpoints).all()
-    for first in range(0, len(data), size):
-        rows = slice(first, first + size)
-        source = data if kept else data.again(range(len(data))[rows], checkpoints=ends)
+    for some in chunks(range(len(data)), 4 * len(ends) * len(data.arms)):
+        rows = slice(some.start, some.stop)
+        source = data if kept else data.again(some, checkpoints=ends)
         place = np.searchsorted(source.checkpoints, ends), rows if kept else slice(None)
         count = "outcomes" if "outcomes" in source.arrays else "pulls"
         yield Periods.between(*(source.arrays[a][place] for a in (count, "means", "variances")))

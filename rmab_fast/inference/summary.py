@@ -19,7 +19,7 @@ from rmab_fast.inference.t_tests import Welch
 from rmab_fast.inference.tally import Key, Measure, Tally, tally_chunks
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.control import control_among
-from rmab_fast.model.spec import OpenProbability, Spec
+from rmab_fast.model.spec import Many, OpenProbability, Spec
 
 _ESTIMATE = [("estimate", pa.float64()), ("mcse", pa.float64()), ("n", pa.int64())]
 _NAME = [("method", pa.string()), ("metric", pa.string()), ("arm", pa.int32())]
@@ -40,12 +40,12 @@ class Analysis(Spec):
     the sample means' bias and to regret.
     """
 
-    methods: Annotated[tuple[Method, ...], BeforeValidator(_listed)] = (Welch(),)
+    methods: Annotated[Many[Method], BeforeValidator(_listed)] = (Welch(),)
     alpha: OpenProbability = 0.05
     alternative: Alternative = "two-sided"
     contrasts: Contrasts | None = None
     correction: Correction = "none"
-    metrics: Annotated[tuple[Metric, ...], BeforeValidator(_listed)] = ()
+    metrics: Annotated[Many[Metric], BeforeValidator(_listed)] = ()
     variance_reduction: bool = False
 
     def _check(self) -> None:

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import pyarrow as pa
@@ -212,6 +212,10 @@ def _check_answered(method: Method, table: pa.Table, named: bool) -> None:
             raise InputError(f"{method.kind} cannot analyse {name}: {row['refused']}")
 
 
+@overload
+def analyze(log: Any, design: Any = None, *, by: None = None, **options: Any) -> Findings: ...
+@overload
+def analyze(log: Any, design: Any = None, *, by: Any, **options: Any) -> FindingsByGroup: ...
 def analyze(
     log: Any,
     design: Any = None,

@@ -167,7 +167,7 @@ def read_log(
     where: Any = None,
     decimal: str | None = None,
     sheet: str | None = None,
-) -> Log:
+) -> TableLog:
     """Read a local CSV, TSV, Excel, Parquet or JSON file, or any Arrow-compatible data frame.
 
     `arms` gives the arms' names in order, or their number. By default a control comes first,

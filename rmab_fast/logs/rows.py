@@ -12,13 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from rmab_fast.errors import InputError, unknown
+from rmab_fast.errors import InputError, at, unknown
 from rmab_fast.logs.cells import Column
 from rmab_fast.logs.header import FILTER, Titles
 from rmab_fast.logs.naming import folded
 from rmab_fast.logs.sheets import Columns, read_columns
 from rmab_fast.model.spec import validated
-from rmab_fast.study.axes import at
 
 
 class Filter(NamedTuple):

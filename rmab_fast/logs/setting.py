@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from rmab_fast.errors import InputError
+from rmab_fast.errors import InputError, at
 from rmab_fast.inference.logged import LoggedArms
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.logs.record import Record
@@ -15,7 +15,7 @@ from rmab_fast.model.arms import Arms, Family
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log
 from rmab_fast.model.spec import PerArm, Real, Seed, per_arm, validated
-from rmab_fast.study.axes import at, crossed, expand, listed, respelled
+from rmab_fast.study.axes import crossed, expand, listed, respelled
 from rmab_fast.study.grid import Study
 from rmab_fast.study.reading import read_table
 

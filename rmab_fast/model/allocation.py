@@ -10,7 +10,7 @@ from pydantic import Field
 
 from rmab_fast.errors import InputError
 from rmab_fast.model.part import Context, Part
-from rmab_fast.model.spec import NonNegative, OpenProbability, Probability, Round, Spec
+from rmab_fast.model.spec import Many, NonNegative, OpenProbability, Probability, Round, Spec
 from rmab_fast.model.thresholds import ByLook, in_force, timetable
 
 _SLACK = 1e-3  # shares are typed to a few digits, and are scaled to sum to 1
@@ -23,7 +23,7 @@ class Batches(Spec):
     """
 
     size: Round | None = None
-    looks: Annotated[tuple[Round, ...], Field(min_length=1)] | None = None
+    looks: Annotated[Many[Round], Field(min_length=1)] | None = None
     burn_in: Round | None = None
 
     def _check(self) -> None:
@@ -61,9 +61,9 @@ class Allocation(Part):
     temper: ByLook[NonNegative] | Literal["t/2T"] = 1.0
     control_share: OpenProbability | Literal["sqrt", "match"] | None = None
     _: KW_ONLY
-    start: tuple[OpenProbability, ...] | None = None
-    minimum: tuple[Probability, ...] | None = None
-    maximum: tuple[Probability, ...] | None = None
+    start: Many[OpenProbability] | None = None
+    minimum: Many[Probability] | None = None
+    maximum: Many[Probability] | None = None
     rescale: bool = False
 
     hooks = ("reserve", "power", "limit")

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from rmab_fast.errors import InputError
-from rmab_fast.model.spec import Real, Round, Spec
+from rmab_fast.model.spec import Many, Real, Round, Spec
 
 
 class Drift(Spec, abstract=True):
@@ -58,7 +58,7 @@ class Trend(Drift):
     With `steps` they move in that many equal jumps instead, so that batches can be drawn whole.
     """
 
-    end: tuple[Real, ...]
+    end: Many[Real]
     steps: Annotated[Round, Field(le=1000)] | None = None
 
     def later_means(self) -> tuple[tuple[float, ...], ...]:
@@ -75,8 +75,8 @@ class Trend(Drift):
 class Steps(Drift):
     """Means that jump: after round `after[i]` they are `means[i]`."""
 
-    after: Annotated[tuple[Round, ...], Field(min_length=1)]
-    means: tuple[tuple[Real, ...], ...]
+    after: Annotated[Many[Round], Field(min_length=1)]
+    means: Many[Many[Real]]
 
     def _check(self) -> None:
         if any(earlier >= later for earlier, later in pairwise(self.after)):

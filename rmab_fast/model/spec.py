@@ -6,7 +6,16 @@ import re
 import reprlib
 from collections.abc import Mapping
 from functools import cache
-from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_type_hints
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    ClassVar,
+    Self,
+    TypeVar,
+    dataclass_transform,
+    get_type_hints,
+)
 
 import numpy as np
 from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
@@ -43,7 +52,13 @@ Count = Annotated[Whole, Field(ge=1)]
 ReplicationCount = Annotated[Count, Field(le=MAX_REPLICATIONS)]
 Round = Annotated[Whole, Field(ge=1, le=MAX_HORIZON)]
 Seed = Annotated[Whole, Field(ge=0, lt=2**63)]
-PerArm = Positive | tuple[Positive, ...]
+
+_Item = TypeVar("_Item")
+if TYPE_CHECKING:
+    Many = tuple[_Item, ...] | Any  # a list or an array is accepted, and kept as a tuple
+else:
+    Many = tuple[_Item, ...]
+PerArm = Positive | Many[Positive]
 
 
 @cache

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from rmab_fast.model.spec import Many
 from rmab_fast.errors import InputError
 from rmab_fast.model.part import Context
 from rmab_fast.model.spec import OpenProbability, Spec
@@ -20,7 +21,7 @@ _EDGE = 8.0  # a z beyond this has a chance under 1e-15
 _NODES_PER_SD = 6  # of one look's step; boundaries are then right to about 1e-5
 
 _Value = TypeVar("_Value")
-ByLook: TypeAlias = _Value | Annotated[tuple[_Value, ...], Field(min_length=1)]
+ByLook: TypeAlias = _Value | Annotated[Many[_Value], Field(min_length=1)]
 """One value, or one for each look."""
 
 

@@ -6,13 +6,14 @@ no reference count, so passing a record around costs one pointer.
 
 import math
 import operator
+from functools import cache
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, models, overload, overload_method, register_model
 
 HEADER_WORDS = 4
 _WORD = ir.IntType(64)
@@ -182,3 +183,15 @@ def lines(_: Any, count: Any, writable: Any, array: Any, index: Any, length: Any
         return context.make_tuple(builder, result, made)
 
     return result(count, writable, array, index, types.int64), generate
+
+
+@cache
+def allow_method(name: str) -> None:
+    """Let hooks call a part's own method of this name on `self`, which is a tuple of settings."""
+    # Numba asks in the order of registration, and a field of this name must come first.
+    import numba.core.typing.collections  # noqa: F401
+
+    @overload_method(types.BaseNamedTuple, name, jit_options={"forceinline": True})
+    def method(self, *arguments):  # type: ignore[no-untyped-def]  # Numba compares the signatures
+        if function := getattr(self.instance_class, "methods", {}).get(name):
+            return lambda self, *arguments: function(self, *arguments)

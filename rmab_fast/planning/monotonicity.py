@@ -14,6 +14,7 @@ from pydantic import Field
 
 from rmab_fast.engine.group import EDIT
 from rmab_fast.engine.replications import Replications
+from rmab_fast.chunks import chunks
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Arms, Resample, RewardTable
 from rmab_fast.model.design import Design
@@ -218,11 +219,11 @@ def check_monotonicity(
     seed = validated("seed", seed, Seed)
     if arms.drift:
         raise InputError("the theorem is about arms whose means stay fixed: leave out the drift")
-    count, size = len(arms), max(_CHUNK_ENTRIES // (32 * len(arms)), 1)
+    count = len(arms)
     by_arm: dict[str, Any] = {}
     at_cap, cases = dict.fromkeys(_FORBIDS, 0), dict[str, Counterexample]()
-    for first in range(0, probes, size):
-        chunk = _Probes(arms, design, seed, range(probes)[first : first + size], probes)
+    for some in chunks(range(probes), 32 * count):
+        chunk = _Probes(arms, design, seed, some, probes)
         capped = np.any([run.decision == Decision.CAP for run in chunk.runs], axis=0)
         for name, flags in chunk.violations().items():
             by_arm[name] = by_arm.get(name, 0) + np.bincount(chunk.arm[flags], minlength=count)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, Self
 import pyarrow as pa
 
 from rmab_fast.engine.run import Progress
-from rmab_fast.errors import InputError
+from rmab_fast.errors import InputError, at
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.spec import MAX_HORIZON, OpenProbability, Real, Round, Spec, validated
@@ -19,7 +19,7 @@ from rmab_fast.planning.request import Request
 from rmab_fast.planning.sample_size import SampleSize, answer_all
 from rmab_fast.planning.trials import Trials, at_horizon
 from rmab_fast.study import Cell, Study
-from rmab_fast.study.axes import at, expand, listed, respelled
+from rmab_fast.study.axes import expand, listed, respelled
 from rmab_fast.tabular import Table, Tabular
 
 _MOST_DESIGNS = 200

@@ -2,27 +2,17 @@
 
 import math
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
 from functools import cache
 from itertools import product
 from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
-from rmab_fast.errors import InputError, unknown
+from rmab_fast.errors import InputError, at, unknown
 from rmab_fast.model.annotations import options, part_type
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.spec import Spec, canonical, validated
 
 MAX_CELLS = 100_000
-
-
-@contextmanager
-def at(place: object) -> Iterator[None]:
-    """Put `place` before the message of any `InputError`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{place}: {error}") from None
 
 
 def check_size(count: int) -> None:

@@ -4,11 +4,10 @@ import math
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from rmab_fast.errors import InputError
+from rmab_fast.errors import InputError, at
 from rmab_fast.inference.tally import Key
 from rmab_fast.machine import memory_limit
 from rmab_fast.model.spec import MAX_REPLICATIONS
-from rmab_fast.study.axes import at
 from rmab_fast.study.cell import HISTOGRAMS, Cell
 from rmab_fast.study.precision import Precision
 from rmab_fast.study.rows import COUNTS

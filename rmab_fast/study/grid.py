@@ -6,7 +6,7 @@ from functools import cache
 from os import PathLike
 from typing import Any, Self
 
-from rmab_fast.errors import InputError
+from rmab_fast.errors import InputError, at
 from rmab_fast.inference.method import Method
 from rmab_fast.inference.metrics import METRICS_VERSION
 from rmab_fast.inference.own import Metric
@@ -17,7 +17,7 @@ from rmab_fast.model.design import Design
 from rmab_fast.model.spec import MAX_REPLICATIONS, Index, ReplicationCount, Round, Seed, validated
 from rmab_fast.random import STREAM_VERSION
 from rmab_fast.simulation import default_checkpoints
-from rmab_fast.study.axes import at, check_size, crossed, expand, listed, respelled
+from rmab_fast.study.axes import check_size, crossed, expand, listed, respelled
 from rmab_fast.study.cell import MEASURING, Cell, digest, ending_at
 from rmab_fast.study.paths import as_path
 from rmab_fast.study.precision import Precision

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from rmab_fast.errors import InputError
+from rmab_fast.errors import InputError, at
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.model.spec import Count, Spec
-from rmab_fast.study.axes import at, expand, respelled
+from rmab_fast.study.axes import expand, respelled
 
 
 def changes_of(table: Any) -> dict[str, Any]:

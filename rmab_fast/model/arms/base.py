@@ -15,6 +15,7 @@ from rmab_fast.model.control import control_among
 from rmab_fast.model.drift import Drift
 from rmab_fast.model.spec import (
     MAX_ARMS,
+    Many,
     Spec,
 )
 from rmab_fast.native.routine import inline
@@ -95,7 +96,7 @@ def no_variate(word: Any, second_word: Any, shape: float) -> float:
 class Arms(Spec, abstract=True):
     """The world: K reward distributions, optionally with `names`."""
 
-    names: tuple[str, ...] | None = dataclasses.field(default=None, kw_only=True)
+    names: Many[str] | None = dataclasses.field(default=None, kw_only=True)
 
     sampler: ClassVar[Sampler]
     may_be_missing: ClassVar[bool] = False

@@ -19,7 +19,7 @@ from rmab_fast.model.arms.base import (
     tabled,
     tallied,
 )
-from rmab_fast.model.spec import Real
+from rmab_fast.model.spec import Many, Real
 from rmab_fast.native.routine import inline
 from rmab_fast.random.variates import uniform
 
@@ -38,7 +38,7 @@ def _by_arm(value: Any) -> Any:
 class _Data(Arms, abstract=True):
     """Each arm's true mean is that of its numbers."""
 
-    rewards: Annotated[tuple[_Values, ...], ARM_COUNT, BeforeValidator(_by_arm)]
+    rewards: Annotated[Many[_Values], ARM_COUNT, BeforeValidator(_by_arm)]
 
     @cached_property
     def _columns(self) -> list[NDArray[np.float64]]:

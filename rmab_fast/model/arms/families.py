@@ -24,6 +24,7 @@ from rmab_fast.model.arms.base import (
 from rmab_fast.model.arms.means import BetaMeans, Means, or_random
 from rmab_fast.model.drift import Drift
 from rmab_fast.model.spec import (
+    Many,
     PerArm,
     Positive,
     Probability,
@@ -176,7 +177,7 @@ def _stretch(arm: Traits, table: Any, word: Any, variate: Any, index: int) -> fl
 class Exponential(_Drifting):
     """Exponential rewards with these means."""
 
-    means: Annotated[tuple[Positive, ...], ARM_COUNT]
+    means: Annotated[Many[Positive], ARM_COUNT]
 
     sampler = Sampler(_exponential, _stretch)
 
@@ -232,7 +233,7 @@ def _guided(weights: NDArray[np.float64]) -> NDArray[np.float64]:
 class Poisson(Arms):
     """Poisson counts with these means."""
 
-    means: Annotated[tuple[Annotated[Positive, Field(le=1e6)], ...], ARM_COUNT]
+    means: Annotated[Many[Annotated[Positive, Field(le=1e6)]], ARM_COUNT]
 
     sampler = Sampler(no_variate, _invert_cdf)
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field
 
+from rmab_fast.model.spec import Many
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Known
 from rmab_fast.model.coin import NO_COIN, Rate
@@ -14,7 +15,7 @@ from rmab_fast.model.policies.greedy import MeanPolicy
 from rmab_fast.model.spec import Positive, Round
 from rmab_fast.native.intrinsics import where
 
-_Ratio = Annotated[tuple[Positive, ...], Field(min_length=1)]
+_Ratio = Annotated[Many[Positive], Field(min_length=1)]
 
 
 class RoundRobin(Policy):

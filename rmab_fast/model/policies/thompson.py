@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
+from rmab_fast.model.spec import Many
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Family, Known
 from rmab_fast.model.laws import NORMAL, ScoreLaw, Terms
@@ -17,8 +18,8 @@ from rmab_fast.model.spec import PerArm, Real, per_arm
 from rmab_fast.native.intrinsics import where
 
 Shape = Annotated[Real, Field(ge=0.01, le=1e9)]
-_Shapes = Shape | tuple[Shape, ...]
-_Means = Real | tuple[Real, ...]
+_Shapes = Shape | Many[Shape]
+_Means = Real | Many[Real]
 _PRIOR = ("prior_mean", "prior_sd", "prior_alpha", "prior_beta")
 
 
