@@ -140,7 +140,7 @@ def test_a_design_that_does_not_adapt_is_unbiased():
 
 
 def test_probes_in_several_chunks(monkeypatch):
-    monkeypatch.setattr("rmab_fast.planning.monotonicity._CHUNK_ENTRIES", 96 * 500)
+    monkeypatch.setattr("rmab_fast.chunks._NUMBERS", 96 * 500)
     case = check(THREE, rf.Thompson()).properties["optimistic_sampling"].counterexample
     assert case.replication >= 500
     assert [np.sum(log.arm == case.arm) for log in case.replay()] == [case.before[0], case.after[0]]

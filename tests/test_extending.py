@@ -419,3 +419,31 @@ def test_a_subclass_with_new_hooks_loses_its_parents_promises():
             return arm.index
 
     assert run(Last()).pulls[0].tolist() == [1, 1, 98]
+
+
+def test_one_parts_method_does_not_hide_anothers_state(python, tmp_path):
+    """In a process of its own, where the method is the first thing that Numba is told about."""
+    (tmp_path / "parts.py").write_text(
+        """
+import rmab_fast as rf
+
+class Calls(rf.Policy):
+    def weight(self, x):
+        return 2 * x
+
+    def score(self, arm, t):
+        return self.weight(arm.mean)
+
+class Keeps(rf.Policy):
+    state = rf.State(weight=2.0)
+
+    def score(self, arm, t):
+        return arm.weight * arm.mean
+
+arms, designs = rf.Gaussian([1, 0]), [rf.Design(p, horizon=50) for p in (Calls(), Keeps())]
+first, second = (rf.simulate(arms, design, replications=20, seed=1) for design in designs)
+assert (first.pulls == second.pulls).all()
+"""
+    )
+    done = python("parts.py")
+    assert done.returncode == 0, done.stderr

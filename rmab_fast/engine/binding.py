@@ -114,7 +114,7 @@ class Shape(NamedTuple):
 
 def bind(role: str, part: Part, context: Context, settings: dict[str, Any]) -> "Binding":
     hooks = {name: hook for name in part.hooks if (hook := part.hook(name))}
-    # A method that is allowed on `self` would hide the attribute of that name on `arms`.
+    # A hook that mentions one of these names means the setting, or the arms' attribute.
     callable_names = sorted(part.mentions() - {*settings, *ARM, *ARMS})
     members = {name: getattr(part, name, None) for name in callable_names}
     methods = {

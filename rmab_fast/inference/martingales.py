@@ -106,7 +106,7 @@ def _write(
 
 @cache
 def _kernel(sampler: Sampler) -> Any:
-    variate, place, two_words = sampler.variate, sampler.place, sampler.two_words
+    variate, place, two_words, in_pairs = sampler
 
     @routine(types.void(_BLOCK_TYPE, _COUNT, _COUNT, _COUNT, _VECTOR), "interleaved")
     def read(block: Any, count: int, k: int, depth: int, table: Array) -> None:
@@ -119,8 +119,17 @@ def _kernel(sampler: Sampler) -> Any:
                 if two_words:
                     column_words(streams, count, SECOND_REWARD, k, pull, block.words[1])
             word, second_word = block.words[0, pull % 4], block.words[1, pull % 4]
-            for lane in interleaved_lanes(padded(count)):
-                streams.variate[lane] = variate(word[lane], second_word[lane], shape)
+            if not in_pairs:
+                for lane in interleaved_lanes(padded(count)):
+                    streams.variate[lane] = variate(word[lane], second_word[lane], shape)
+            elif pull % 2 == 0:
+                following = block.words[0, pull % 4 + 1]
+                for lane in interleaved_lanes(padded(count)):
+                    pair = variate(word[lane], following[lane], shape)
+                    streams.variate[lane], streams.second_variate[lane] = pair
+            else:
+                for lane in lanes(count):
+                    streams.variate[lane] = streams.second_variate[lane]
             before, after = block.sums[pull], block.sums[pull + 1]
             for lane in lanes(count):
                 arm = Traits(origin, block.level[lane], scale, start, size)

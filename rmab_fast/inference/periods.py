@@ -13,7 +13,6 @@ from rmab_fast.model.design import Design
 MOST_WINDOWS = 100
 _ROUNDS_AN_ARM = 4  # in shorter periods, too many comparisons lack one of their arms
 _GROWTH = 8  # a trial that may stop has windows of at most this fraction of the rounds so far
-_CHUNK_ENTRIES = 1 << 20
 
 
 class Periods(NamedTuple):

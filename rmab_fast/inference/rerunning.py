@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field
 
+from rmab_fast.chunks import chunks
 from rmab_fast.engine import rerun as engine
 from rmab_fast.errors import InputError
 from rmab_fast.inference.fitted import Fit, World
@@ -19,7 +20,6 @@ from rmab_fast.inference.periods import Periods
 from rmab_fast.model.spec import Count, PerArm
 
 TIE = 1e-7  # discrete statistics that differ by rounding alone are ties
-_CHUNK_ENTRIES = 1 << 20
 _PILOT = 32
 Replays = Annotated[Count, Field(le=10**7)]
 
@@ -31,9 +31,7 @@ def rerun(
     assert data.design
     entropy = np.random.SeedSequence(data.seed, spawn_key=(data.start + r,))
     seed = int(entropy.generate_state(1, np.uint64)[0]) >> 1
-    size = max(_CHUNK_ENTRIES // (len(data.arms) * len(ends)), 1)
-    for first in replays[::size]:
-        some = range(first, min(first + size, replays.stop))
+    for some in chunks(replays, 4 * len(data.arms) * len(ends)):
         yield Periods.between(
             *engine.rerun(world.arms, data.design, some, seed, ends, world.measured)
         )

@@ -10,10 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from rmab_fast.model.spec import Many
 from rmab_fast.errors import InputError
 from rmab_fast.model.part import Context
-from rmab_fast.model.spec import OpenProbability, Spec
+from rmab_fast.model.spec import Many, OpenProbability, Spec
 
 _NORMAL = NormalDist()
 _MOST_SPENDING_LOOKS = 200

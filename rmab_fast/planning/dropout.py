@@ -23,7 +23,7 @@ def _lossy(sampler: Sampler) -> Sampler:
         lost = uniform(np.uint32(np.uint32(word) * _SCATTER)) < table[len(table) - 1]
         return np.nan if lost else place(arm, table, word, variate, index)
 
-    return Sampler(sampler.variate, place_or_lose, sampler.two_words)
+    return sampler._replace(place=place_or_lose)
 
 
 def _of_whole(name: str) -> Any:

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from rmab_fast.chunks import chunks
 from rmab_fast.engine.group import EDIT
 from rmab_fast.engine.replications import Replications
-from rmab_fast.chunks import chunks
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Arms, Resample, RewardTable
 from rmab_fast.model.design import Design
@@ -39,7 +39,6 @@ _FORBIDS = {
     "decreasing_if_fixed": "raises 1/N_k",
 }
 _DRAWS = 8  # of an arm's rewards, among which two that differ are sought
-_CHUNK_ENTRIES = 1 << 22
 _MOST_PROBES = 10**8
 
 

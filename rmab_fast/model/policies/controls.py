@@ -5,14 +5,13 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field
 
-from rmab_fast.model.spec import Many
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Known
 from rmab_fast.model.coin import NO_COIN, Rate
 from rmab_fast.model.part import Context
 from rmab_fast.model.policies.base import Policy
 from rmab_fast.model.policies.greedy import MeanPolicy
-from rmab_fast.model.spec import Positive, Round
+from rmab_fast.model.spec import Many, Positive, Round
 from rmab_fast.native.intrinsics import where
 
 _Ratio = Annotated[Many[Positive], Field(min_length=1)]

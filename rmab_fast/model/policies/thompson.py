@@ -7,14 +7,13 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import Field
 
-from rmab_fast.model.spec import Many
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Family, Known
 from rmab_fast.model.laws import NORMAL, ScoreLaw, Terms
 from rmab_fast.model.part import Context, State, resolve_sd
 from rmab_fast.model.policies.base import Policy, Scaled, family_of, support_of
 from rmab_fast.model.policies.conjugate import CONJUGATES, UNKNOWN_SD, Conjugate
-from rmab_fast.model.spec import PerArm, Real, per_arm
+from rmab_fast.model.spec import Many, PerArm, Real, per_arm
 from rmab_fast.native.intrinsics import where
 
 Shape = Annotated[Real, Field(ge=0.01, le=1e9)]
