@@ -90,7 +90,6 @@ from .model.stopping import (
 from .model.thresholds import Spending as Spending
 from .planning.bounds import regret_bound as regret_bound
 from .planning.calibration import calibrate as calibrate
-from .planning.matching import match_regret as match_regret
 from .planning.monotonicity import check_monotonicity as check_monotonicity
 from .planning.plan import plan as plan
 from .planning.sample_size import sample_size as sample_size
@@ -103,5 +102,6 @@ from .report.run_plots import (
 )
 from .simulation import Result as Result, simulate as simulate
 from .study import Study as Study, dry_run as dry_run, load as load, sweep as sweep
+from .study.matching import match_regret as match_regret
 
 __version__: str

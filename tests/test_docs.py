@@ -1,6 +1,7 @@
 """The examples in the README and the docs run, and their links and names are real."""
 
 import re
+import runpy
 import shlex
 import shutil
 
@@ -40,7 +41,16 @@ def test_links_lead_somewhere(page):
             assert heading in [re.sub(r"[^\w -]", "", title).replace(" ", "-") for title in titles]
 
 
-def test_the_reference_lists_every_public_name():
+def test_the_reference_is_current_and_lists_every_public_name():
     reference = (ROOT / "docs" / "api.md").read_text()
+    assert runpy.run_path(ROOT / "docs" / "reference.py")["reference"]() == reference
     assert [name for name in rf.__all__ if not re.search(rf"`{name}\b", reference)] == []
     assert all(getattr(rf, name).__doc__ for name in rf.__all__)
+
+
+def test_a_study_names_every_setting_that_it_takes():
+    with pytest.raises(rf.InputError) as refusal:
+        rf.Study(nonsense=1)
+    valid = str(refusal.value).partition("Valid choices: ")[2].split(", ")
+    assert len(valid) > 20
+    assert [name for name in valid if f"`{name}`" not in rf.Study.__doc__] == []

@@ -6,7 +6,7 @@ from hypothesis import given, strategies as st
 
 import rmab_fast as rf
 from rmab_fast.planning import bounds
-from rmab_fast.planning.matching import _search
+from rmab_fast.study.matching import _search
 
 COINS = rf.Bernoulli([0.9, 0.7, 0.5, 0.3, 0.1])
 NORMALS = rf.Gaussian([1, 0.75, 0.5, 0.375, 0.25])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from rmab_fast.inference.method import Answer, Estimate, Evidence, Question, Target
+from rmab_fast.inference.method import Answer, Evidence, PointEstimate, Question, Target
 from rmab_fast.inference.rerunning import Replays, Rerunning, rerun
 
 _WHY = "no arm's outcomes vary, so the rewards' sd has to be given"
@@ -27,7 +27,7 @@ class Bootstrap(Rerunning):
                     pulled += np.count_nonzero(n, axis=(0, 1))
                 replayed = total / np.where(pulled, pulled, np.nan)
                 means[r] = np.clip(2 * data.means[r] - replayed, *fit.support)
-        return {t: Estimate(t.of(means), _WHY) for t in question.targets(len(data.arms))}
+        return {t: PointEstimate(t.of(means), _WHY) for t in question.targets(len(data.arms))}
 
     def assumptions(self, data: Evidence) -> str:
         return f"independent subjects, means that never change, and {self.collected(data)}"

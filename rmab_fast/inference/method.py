@@ -143,7 +143,7 @@ class Answer:
         return None if bounds is None else (bounds[0] <= value) & (value <= bounds[1])
 
 
-class Estimate(Answer):
+class PointEstimate(Answer):
     """An estimate with no interval or test. It is undefined where it is NaN."""
 
     def __init__(self, estimate: Vector, why_undefined: str) -> None:

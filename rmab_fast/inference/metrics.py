@@ -181,3 +181,10 @@ def curve_measures(data: Replications) -> Iterator[Measure]:
     if data.design.stop:
         ended = (data.stopping_time <= data.checkpoints[:, None]) & (data.decision != Decision.CAP)
         yield _measure(_keys(None, "stopped", 0, rounds), tally.mean, ended)
+
+
+def pseudo_regrets(data: Replications) -> np.ndarray:
+    """Each replication's, as a summary defines it."""
+    return next(
+        m.values[0, 0] for m in design_measures(data) if m.keys[0].metric == "pseudo_regret"
+    )

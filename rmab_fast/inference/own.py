@@ -13,7 +13,15 @@ from rmab_fast.engine.replications import Replications
 from rmab_fast.errors import InputError
 from rmab_fast.inference import tally
 from rmab_fast.inference.glossary import METRICS
-from rmab_fast.inference.method import Answer, Estimate, Evidence, Method, Question, Target, Vector
+from rmab_fast.inference.method import (
+    Answer,
+    Evidence,
+    Method,
+    PointEstimate,
+    Question,
+    Target,
+    Vector,
+)
 from rmab_fast.inference.needs import propensities_of
 from rmab_fast.inference.t_tests import Normal
 from rmab_fast.inference.tally import Key, Measure
@@ -129,7 +137,7 @@ class Estimator(Method, abstract=True):
         means, *spread = np.concatenate([frozen._fit(c, targets) for c in _in_chunks(data)], axis=2)
         why = f"{self.kind} gave no estimate, or no positive standard error"
         if not spread:
-            return {t: Estimate(mean, why) for t, mean in zip(targets, means, strict=True)}
+            return {t: PointEstimate(mean, why) for t, mean in zip(targets, means, strict=True)}
         errors = np.sqrt(np.maximum(spread[0], 0.0))
         return {
             t: Normal(m, e, question, why) for t, m, e in zip(targets, means, errors, strict=True)

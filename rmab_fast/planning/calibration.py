@@ -13,6 +13,7 @@ import pyarrow as pa
 from pydantic import BeforeValidator, Field
 
 from rmab_fast.errors import InputError
+from rmab_fast.inference.metrics import pseudo_regrets
 from rmab_fast.inference.summary import Analysis
 from rmab_fast.logs.evidence import evidence
 from rmab_fast.logs.reading import as_log
@@ -25,10 +26,9 @@ from rmab_fast.planning.criterion import Claim, Criterion, Threshold, planned_me
 from rmab_fast.planning.design_file import design_file
 from rmab_fast.planning.early_stop import EarlyStop
 from rmab_fast.planning.final_test import FinalTest
-from rmab_fast.planning.measured import Measured
 from rmab_fast.planning.nulls import drifting
-from rmab_fast.planning.trials import Trials, pseudo_regrets
-from rmab_fast.tabular import Table, Tabular
+from rmab_fast.planning.trials import Trials
+from rmab_fast.tabular import Estimate, Table, Tabular
 
 _REPLICATIONS, _MOST_REPLICATIONS = 10_000, 10**8
 _FALSE_POSITIVES, _FEWEST_FALSE_POSITIVES = 100, 10  # expected among a null's replications
@@ -46,15 +46,15 @@ class Rates(NamedTuple):
     """
 
     arms: Arms
-    type1_error: Measured | None
-    power: Measured | None
-    pseudo_regret: Measured
-    stopping_time: Measured
+    type1_error: Estimate | None
+    power: Estimate | None
+    pseudo_regret: Estimate
+    stopping_time: Estimate
     figures: tuple[Figure, ...]
 
     def rows(self) -> list[dict[str, Any]]:
         """One for each figure, the rates above included."""
-        main = [Figure(n, v) for n, v in self._asdict().items() if isinstance(v, Measured)]
+        main = [Figure(n, v) for n, v in self._asdict().items() if isinstance(v, Estimate)]
         return [
             {"scenario": repr(self.arms.replace(names=None)), "metric": metric}
             | {"arm": None if arm is None else self.arms.labels[arm], "round": t}
@@ -106,7 +106,7 @@ class Calibration(Tabular):
         return self.threshold if self.setting == "critical_value" else None
 
     @property
-    def type1_error(self) -> Measured:
+    def type1_error(self) -> Estimate:
         """The largest among the null scenarios."""
         return max(rates.type1_error for rates in self.nulls if rates.type1_error)
 
@@ -137,10 +137,10 @@ class Calibration(Tabular):
         means = planned_means(arms, self.design.horizon)
         return Rates(
             arms,
-            Measured.of(wrong) if criterion.is_null(means) else None,
-            Measured.of(right) if criterion.effects(means) else None,
-            Measured.of(pseudo_regrets(data)),
-            Measured.of(data.stopping_time),
+            Estimate.of(wrong) if criterion.is_null(means) else None,
+            Estimate.of(right) if criterion.effects(means) else None,
+            Estimate.of(pseudo_regrets(data)),
+            Estimate.of(data.stopping_time),
             tuple(characteristics(data)),
         )
 

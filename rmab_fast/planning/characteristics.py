@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from rmab_fast.engine.replications import Replications
-from rmab_fast.planning.measured import Measured
+from rmab_fast.tabular import Estimate
 
 _MOST_LOOKS = 20
 _QUANTILES = (10, 25, 50, 75, 90)
@@ -17,7 +17,7 @@ class Figure(NamedTuple):
     """A metric of the whole trial or of one `arm`. A decision's chance is that by a `round`."""
 
     metric: str
-    value: Measured
+    value: Estimate
     arm: int | None = None
     round: int | None = None
 
@@ -32,7 +32,7 @@ def shown_looks(design: Any, arms: int) -> list[int]:
 def _by_round(word: str, rounds: Any, looks: list[int], count: int, arm: Any) -> Iterator[Figure]:
     reached = np.bincount(np.searchsorted(looks, rounds), minlength=len(looks)).cumsum()
     for t, total in zip(looks, reached, strict=True):
-        yield Figure(word, Measured.share(total, count), arm, t)
+        yield Figure(word, Estimate.share(total, count), arm, t)
 
 
 def _decisions(data: Replications, stop: Any) -> Iterator[Figure]:
@@ -48,21 +48,21 @@ def _decisions(data: Replications, stop: Any) -> Iterator[Figure]:
 def characteristics(data: Replications) -> Iterator[Figure]:
     if data.design.stop:
         for level in _QUANTILES:
-            size = Measured.quantile(data.stopping_time, level / 100)
+            size = Estimate.quantile(data.stopping_time, level / 100)
             yield Figure(f"stopping_time_p{level}", size)
     outcomes = data.arrays.get("outcomes", data.arrays["pulls"])[-1]
     total = np.nansum(outcomes * data.means, axis=1)
     if data.arms.family == "bernoulli":
         good = outcomes.sum(axis=1) - total if data.design.lower_is_better else total
-        yield Figure("successes", Measured.of(good))
+        yield Figure("successes", Estimate.of(good))
     else:
-        yield Figure("total_reward", Measured.of(total))
+        yield Figure("total_reward", Estimate.of(total))
     merits = data.design.sign * data.truth()
     worse = merits < merits.max(axis=1, keepdims=True)
     if worse.any():
         lead = (data.pulls * worse).max(axis=1) - (data.pulls * ~worse).max(axis=1)
-        yield Figure("imbalance", Measured.of(lead > _IMBALANCE * data.stopping_time))
+        yield Figure("imbalance", Estimate.of(lead > _IMBALANCE * data.stopping_time))
     for k in range(len(data.arms)):
-        yield Figure("pulls", Measured.of(data.pulls[:, k]), k)
+        yield Figure("pulls", Estimate.of(data.pulls[:, k]), k)
     if data.design.stop:
         yield from _decisions(data, data.design.stop)

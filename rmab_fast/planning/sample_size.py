@@ -19,12 +19,11 @@ from rmab_fast.planning.calibration import (
     confirm,
 )
 from rmab_fast.planning.criterion import Claim
-from rmab_fast.planning.measured import Measured
 from rmab_fast.planning.power import PowerCurve, find_horizon, spaced
 from rmab_fast.planning.request import Request
 from rmab_fast.planning.search import probit
 from rmab_fast.planning.trials import at_horizon
-from rmab_fast.tabular import Table, Tabular
+from rmab_fast.tabular import Estimate, Table, Tabular
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -42,7 +41,7 @@ class SampleSize(Tabular):
     when first used, and `question` is what was asked.
     """
 
-    needed: Measured | None
+    needed: Estimate | None
     target: float
     calibration: Calibration
     rates: Rates
@@ -75,15 +74,15 @@ class SampleSize(Tabular):
         return math.floor(self.horizon / factor), min(math.ceil(self.horizon * factor), MAX_HORIZON)
 
     @property
-    def power(self) -> Measured:
-        return self.rates.power or Measured(0.0, 0.0)  # drift may leave no effect at this horizon
+    def power(self) -> Estimate:
+        return self.rates.power or Estimate(0.0, 0.0)  # drift may leave no effect at this horizon
 
     @property
-    def type1_error(self) -> Measured:
+    def type1_error(self) -> Estimate:
         return self.calibration.type1_error
 
     @property
-    def pseudo_regret(self) -> Measured:
+    def pseudo_regret(self) -> Estimate:
         return self.rates.pseudo_regret
 
     def check(self, arms: Arms) -> Rates:
@@ -170,7 +169,7 @@ def _answer(request: Request, equal: _Search | None = None) -> SampleSize:
     )
     design = at_horizon(curve.design, point.horizon)
     rule = confirm(criterion, design, curve.nulls, curve.arms, trials, point.threshold)
-    needed = Measured(point.horizon, point.horizon * spread) if reached else None
+    needed = Estimate(point.horizon, point.horizon * spread) if reached else None
     return SampleSize(needed, request.power, rule, rule.check(curve.arms), curve, equal)
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable
 import numpy as np
 
 from rmab_fast.engine.replications import Replications
-from rmab_fast.inference.metrics import design_measures
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.coin import NO_COIN
 from rmab_fast.model.design import Design
@@ -17,13 +16,6 @@ from rmab_fast.model.spec import MAX_HORIZON
 KEPT_ENTRIES = 1 << 24  # of a scenario's rounds × replications × arms
 _STATISTICS = {"pulls", "outcomes", "means", "variances", "checkpoints"}
 _PILOT_SHARE, _PILOT_FALSE_POSITIVES = 16, 15
-
-
-def pseudo_regrets(data: Replications) -> np.ndarray:
-    """Each replication's, as a summary defines it."""
-    return next(
-        m.values[0, 0] for m in design_measures(data) if m.keys[0].metric == "pseudo_regret"
-    )
 
 
 def at_horizon(design: Design, horizon: int) -> Design:

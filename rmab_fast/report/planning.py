@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from rmab_fast.model.spec import Spec
-from rmab_fast.report.tables import Estimate, Table, text_of
+from rmab_fast.report.tables import Table, text_of
 
 if TYPE_CHECKING:
     from rmab_fast.planning.calibration import Calibration, Rates
-    from rmab_fast.planning.measured import Measured
     from rmab_fast.planning.monotonicity import Monotonicity
     from rmab_fast.planning.plan import Planned
     from rmab_fast.planning.sample_size import SampleSize
@@ -18,15 +17,11 @@ _EQUAL = "equal allocation"
 _COLUMNS = 2
 
 
-def _estimate(measured: "Measured | None") -> Estimate | None:
-    return measured and Estimate(*measured)
-
-
 def scenario_table(title: str, scenarios: Sequence["Rates"]) -> Table:
     """Only the rates that some scenario has get a column."""
     names = [n for n in ("type1_error", "power") if any(getattr(s, n) for s in scenarios)]
     rows = [
-        [*(_estimate(getattr(rates, name)) for name in names), repr(rates.arms.replace(names=None))]
+        [*(getattr(rates, name) for name in names), repr(rates.arms.replace(names=None))]
         for rates in scenarios
     ]
     return Table([*names, "arms"], rows, title)
@@ -36,7 +31,7 @@ def cautions(rule: "Calibration") -> list[str]:
     lines = []
     if (drift := rule.drift) and drift.type1_error:
         lines.append(
-            f"Under a drifting baseline the type I error is {_estimate(drift.type1_error)}: "
+            f"Under a drifting baseline the type I error is {drift.type1_error}: "
             f"{text_of(repr(drift.arms.replace(names=None)))}"
         )
     if not rule.confirmed:
@@ -72,10 +67,10 @@ def _horizon(size: "SampleSize") -> str:
 
 def _quantities(rule: "Calibration", rates: "Rates") -> dict[str, Any]:
     shown: dict[str, Any] = {} if rule.threshold is None else {rule.setting: str(rule.threshold)}
-    shown |= {"power": _estimate(rates.power), "type1_error": _estimate(rule.type1_error)}
+    shown |= {"power": rates.power, "type1_error": rule.type1_error}
     if rule.design.stop:
-        shown["stopping_time"] = _estimate(rates.stopping_time)
-    return shown | {"pseudo_regret": _estimate(rates.pseudo_regret)}
+        shown["stopping_time"] = rates.stopping_time
+    return shown | {"pseudo_regret": rates.pseudo_regret}
 
 
 def size_table(size: "SampleSize", named: Sequence[tuple["Calibration", "Rates"]] = ()) -> Table:
@@ -104,7 +99,7 @@ def _blocks(size: "SampleSize", named: Sequence[tuple["Calibration", "Rates"]] =
     if size.horizon is None:
         blocks.append(
             f"No horizon up to {size.design.horizon:,} reached power {size.target}; there it is "
-            f"{_estimate(size.power)}, from {rule.replications:,} replications. "
+            f"{size.power}, from {rule.replications:,} replications. "
             "Try a design that explores more, or a larger max_horizon."
         )
     return [*blocks, str(scenario_table("Null scenarios", rule.nulls)), *cautions(rule)]
@@ -166,10 +161,7 @@ def describe_plan(planned: Sequence["Planned"]) -> str:
         header = ["design", "horizon", "stopping_time", "pseudo_regret", "what differs"]
         rows = [
             [number, _horizon(size)]
-            + [
-                size.horizon and _estimate(m)
-                for m in (size.rates.stopping_time, size.pseudo_regret)
-            ]
+            + [size.horizon and m for m in (size.rates.stopping_time, size.pseudo_regret)]
             + [name if len(worlds) == 1 else f"{name} on {size.rates.arms!r}"]
             for number, (size, name) in enumerate(zip(sizes, design_names(sizes), strict=True), 1)
         ]

@@ -9,7 +9,7 @@ from rmab_fast.model.part import Context
 from rmab_fast.planning.characteristics import shown_looks
 from rmab_fast.report.planning import cautions, footer, size_table
 from rmab_fast.report.tables import part_name
-from rmab_fast.tabular import Estimate, Table, markdown_text
+from rmab_fast.tabular import Table, markdown_text
 
 if TYPE_CHECKING:
     from rmab_fast.planning.calibration import Calibration, Rates
@@ -78,18 +78,18 @@ def scenario_tables(rates: "Rates", labels: Sequence[str]) -> list[Table]:
     arms, looks = dict[int, Any](), dict[int, Any]()
     for metric, value, arm, t in rates.figures:
         if arm is not None:  # a decision's last entry is that of the horizon
-            arms.setdefault(arm, {})["subjects" if t is None else metric] = Estimate(*value)
+            arms.setdefault(arm, {})["subjects" if t is None else metric] = value
         if t is not None:
-            looks.setdefault(t, {})[metric, arm] = Estimate(*value)
+            looks.setdefault(t, {})[metric, arm] = value
         elif arm is None:
             main[_name(metric)] = value
     rows = [[labels[k], rates.arms.means[k], *each.values()] for k, each in arms.items()]
     tables = [
-        Table(["figure", "estimate"], [[n, Estimate(*m)] for n, m in main.items() if m], "Trial"),
+        Table(["figure", "estimate"], [[n, m] for n, m in main.items() if m], "Trial"),
         Table(["arm", "true mean", *arms[0]], rows, "Arms: subjects, and each decision's chance"),
     ]
     for word in dict.fromkeys(metric for metric, _ in looks.get(max(looks, default=0), ())):
-        found = [key for key, last in looks[max(looks)].items() if key[0] == word and last.value]
+        found = [key for key, last in looks[max(looks)].items() if key[0] == word and last.estimate]
         header = ["subjects", *("trial stops" if k is None else labels[k] for _, k in found)]
         rows = [[t, *(each[key] for key in found)] for t, each in looks.items()]
         tables += [Table(header, rows, f"Chance of {word} by each look")] * bool(found)

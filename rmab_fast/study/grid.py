@@ -73,11 +73,18 @@ def _grid(table: Mapping[str, Any]) -> Grid:
 
 
 class Study:
-    """Cells to simulate. The settings are those of a study file; docs/sweeps.md lists them.
+    """Cells to simulate, from the settings of a study file.
 
     Arms, policies and the other parts may be objects, tables or kind names. A list where one
     value is expected is an axis, and axes are crossed. Each table in `grid` makes its own cells,
     with the settings around it as defaults. `plan` is kept for `rmab plan`.
+
+    What to run: `arms`, and a `design` or its settings: `policy`, `randomizer`, `horizon`, `ties`,
+    `stop`, `choose`, `batches`, `delay`, `allocation`, `lower_is_better` and `opening`.
+    How often: `replications`, `precision`, `seed`, `start` and `shared_noise`.
+    What to measure: `methods`, `metrics`, `alpha`, `alternative`, `contrasts`, `correction`,
+    `quantiles`, `variance_reduction`, `checkpoints` and `traces`.
+    What to compare with: `baseline` and `match_regret`. `name` titles the report.
     """
 
     def __init__(self, **settings: Any) -> None:

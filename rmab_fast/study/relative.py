@@ -9,6 +9,7 @@ from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.model.spec import Count, Spec
 from rmab_fast.study.axes import expand, respelled
+from rmab_fast.study.matching import match_regret
 
 
 def changes_of(table: Any) -> dict[str, Any]:
@@ -55,8 +56,6 @@ class Match(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def _matched(arms: Arms, design: Design, reference: Design, tuning: Tuning, seed: int) -> Design:
-    from rmab_fast.planning.matching import match_regret
-
     match = match_regret(arms, design, reference, **vars(tuning), seed=seed)
     if match.design is None:
         raise InputError(str(match))

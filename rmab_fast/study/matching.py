@@ -12,15 +12,15 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from rmab_fast.errors import InputError, unknown
+from rmab_fast.inference.metrics import pseudo_regrets
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.model.part import Context
 from rmab_fast.model.policies import DecayingEpsilonGreedy, EpsilonGreedy
 from rmab_fast.model.randomizers import GumbelNoise
 from rmab_fast.model.spec import MAX_SIZE, Count, canonical, validated
-from rmab_fast.planning.measured import Measured
-from rmab_fast.planning.trials import pseudo_regrets
 from rmab_fast.simulation import simulate
+from rmab_fast.tabular import Estimate
 
 _POINTS_PER_DECADE = 4
 _MOST_POINTS = 60
@@ -101,7 +101,7 @@ class RegretMatch:
     value: float
     regret: float
     reference_regret: float
-    difference: Measured
+    difference: Estimate
     scanned: tuple[tuple[float, float], ...]
 
     @property
@@ -189,6 +189,6 @@ def match_regret(
         value=value,
         regret=regret,
         reference_regret=float(target.mean()),
-        difference=Measured(float(difference), float(mcse)),
+        difference=Estimate(float(difference), float(mcse)),
         scanned=tuple((point, tried[point][0]) for point in sorted(tried)),
     )
