@@ -13,10 +13,10 @@ INTRODUCTION = """# API
 
 `python docs/reference.py` writes this page from the docstrings.
 
-Every name is an attribute of `rmab_fast`. Bad input raises `InputError`, a `ValueError` whose message
-names the field, the value and what is valid. Arms, designs, their parts and methods have
-`replace(**changes)`, `to_dict()` and `from_dict()`. Wherever one is expected, its table or the name of
-its kind will do.
+Every name is an attribute of `rmab_fast`. Bad input raises `InputError`, a `ValueError` whose
+message names the field, the value and what is valid. Arms, designs, their parts and methods have
+`replace(**changes)`, `to_dict()` and `from_dict()`. Wherever one is expected, its table or the name
+of its kind will do.
 """
 COMMANDS = "Each has `--help`. Progress goes to stderr. Bad input exits with status 2."
 SECTIONS = {  # the modules that each covers, and the page that explains it
