@@ -22,13 +22,14 @@ def one_ahead(case, count):
 @pytest.mark.parametrize(
     ("changes", "target", "group"),
     [
-        ({}, 4, ("headline, T = 10,000", 15)),
+        ({}, 7, ("headline, T = 10,000", 17)),
         ({"horizon": 100}, 2, ("headline, T = 100", 5)),
         ({"horizon": 500, "means": (0.5,) * 5}, 2, ("headline, T = 500, equal means", 5)),
     ],
     ids=["long", "short", "equal"],
 )
 def test_headline(measure, report, case, changes, target, group):
+    """The long horizon's target is that for AVX2. With AVX-512 it is 20."""
     case = case._replace(**changes)
     assert_same_job(case, ours(case)())
     report(

@@ -54,3 +54,16 @@ def test_a_study_names_every_setting_that_it_takes():
     valid = str(refusal.value).partition("Valid choices: ")[2].split(", ")
     assert len(valid) > 20
     assert [name for name in valid if f"`{name}`" not in rf.Study.__doc__] == []
+
+
+def test_the_readmes_first_result_is_what_its_program_gives(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    readme, names = (ROOT / "README.md").read_text(), {}
+    exec(re.search(r"```python\n(.*?)```", readme, re.S)[1], names)
+    table = names["run"].to_pandas().sort_values("design")
+    bias = table.query("metric == 'bias' and arm == 1").estimate
+    regret = table.query("metric == 'pseudo_regret'").estimate
+    assert (
+        "from {:.2f} to {:.2f}, and the regret from {:.0f} to {:.0f}.".format(*bias, *regret)
+        in readme
+    )
