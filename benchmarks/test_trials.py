@@ -1,17 +1,14 @@
 """A `ControlStop` trial against a `PosteriorStop` trial of the same size.
 
-It should cost at most twice that of version 0.1.0. To time that too, set RMAB_RELEASED to a
-checkout of it.
+It should cost at most twice that of version 0.1.0.
 """
 
-import os
-import subprocess
-import sys
-from functools import cache, partial
+from functools import partial
 
 import pytest
 
 import rmab_fast as rf
+from benchmarks.released import FOLDER, released_seconds
 from benchmarks.timing import seconds
 
 ARMS, REPLICATIONS = rf.Bernoulli([0.2, 0.22, 0.24, 0.18]), 10_000
@@ -25,18 +22,6 @@ STOPS = {
         futility=1, futility_margin=0.05, equivalence=1, equivalence_margin=0.03
     ),
 }
-_RELEASED = f"""
-import timeit
-from rmab_fast import *
-design = {TRIAL.replace(stop=rf.PosteriorStop(superiority=1))!r}
-job = lambda: simulate({ARMS!r}, design, replications={REPLICATIONS}, seed=1)
-print(min(timeit.repeat(job, number=1, repeat=3)))
-"""
-
-
-@cache
-def released_seconds(folder):
-    return float(subprocess.check_output([sys.executable, "-c", _RELEASED], cwd=folder))
 
 
 def trials(stop):
@@ -49,5 +34,7 @@ def test_control_stop(measure, report, name):
     baseline = {"PosteriorStop": seconds(trials(rf.PosteriorStop(superiority=1)))}
     job, ours = f"ControlStop, {name}", measure(trials(STOPS[name]), 3)
     report(job, ours, baseline)
-    if folder := os.environ.get("RMAB_RELEASED"):
-        report(f"{job}, against 0.1.0", ours, {"its PosteriorStop": released_seconds(folder)}, 0.5)
+    if FOLDER:
+        plain = TRIAL.replace(stop=rf.PosteriorStop(superiority=1))
+        before = released_seconds(ARMS, plain, REPLICATIONS, 2)
+        report(f"{job}, against 0.1.0", ours, {"its PosteriorStop": before}, 0.5)

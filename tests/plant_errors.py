@@ -15,7 +15,7 @@ from tests.conftest import ROOT
 # name: source file, the right text, the wrong text, test file, and a pytest -k expression
 ERRORS = {
     "wrong-lambda": ("engine/coins.py", "t - rate[2]", "t + 1 - rate[2]", "law", "every_policy"),
-    "no-square-root": ("model/policies/conjugate.py", "arm.sd / np.sqrt(arm.n)", "arm.sd / arm.n", "law", "priors"),
+    "no-square-root": ("model/policies/conjugate.py", "arm.sd / np.sqrt(n)", "arm.sd / n", "law", "priors"),
     "ties-favour-first": ("engine/ties.py", "draw * np.int32(ties)", "draw * np.int32(ties - 1)", "law", "identical"),
     "laplace-popcount": ("model/randomizers.py", "count_bits(t - 1)", "count_bits(t)", "law", "Laplace"),
     "streak-line-lags": ("engine/skipping/streak.py", "base + slope * n\n", "base + slope * (n - 1)\n", "exact_traces", "streaks"),
