@@ -37,7 +37,8 @@ def assert_traces(arms, design, replications=4, score=None):
     ids=["gaussian", "bernoulli", "equal", "eleven", "all-tied"],
 )
 def test_policies(arms, policy):
-    assert_traces(arms, rf.Design(policy, horizon=2500))
+    # From 1,000 rounds on, equal turns are drawn as totals, and do not read the reward table.
+    assert_traces(arms, rf.Design(policy, horizon=999 if policy.rotates else 2500))
 
 
 @pytest.mark.parametrize("policy", POLICIES[:4], ids=repr)

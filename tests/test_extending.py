@@ -447,3 +447,23 @@ assert (first.pulls == second.pulls).all()
     )
     done = python("parts.py")
     assert done.returncode == 0, done.stderr
+
+
+class Base:
+    by = 1.0
+
+
+class Shift(Base):
+    pass
+
+
+def test_a_method_is_known_by_the_classes_of_the_objects_that_it_reads(monkeypatch):
+    shift = Shift()
+    shifted = rf.method(lambda data: data.means + shift.by)
+    before = [shifted.to_dict() for _ in range(50)]
+    monkeypatch.setattr(Base, "by", 2.0)
+    assert all(each == before[0] for each in before)
+    assert shifted.to_dict() != before[0]
+    shift.itself = shift
+    with pytest.raises(rf.InputError, match="cannot be tracked"):
+        shifted.to_dict()

@@ -117,8 +117,8 @@ def test_memory_does_not_grow_with_the_horizon():
         tracemalloc.stop()
         return used
 
-    peak(1000)  # loads the kernel
-    assert peak(10**7) < peak(1000) + 10_000
+    peak(10**5)  # loads the kernel, which is another one for short runs
+    assert peak(10**7) < peak(10**5) + 10_000
 
 
 def test_traces_go_into_the_callers_arrays():

@@ -177,7 +177,7 @@ class TestSampleSize:
         assert (np.abs(curve["power"] - exact) < 4 * curve["mcse"]).all()
 
     def test_the_stated_error_is_that_between_seeds(self):
-        sizes = [rf.sample_size(APART, TURNS, seed=seed, replications=2000) for seed in range(40)]
+        sizes = [rf.sample_size(APART, TURNS, seed=seed, replications=2000) for seed in range(160)]
         spread = np.std([size.horizon for size in sizes], ddof=1)
         assert spread / np.mean([size.mcse for size in sizes]) == pytest.approx(1, abs=0.4)
 

@@ -11,6 +11,7 @@ import rmab_fast as rf
 from rmab_fast.inference import likelihood
 from rmab_fast.inference.inversion import edge
 from rmab_fast.inference.method import Question, Target
+from rmab_fast.inference.periods import period_ends
 from tests.conftest import ROOT
 
 STUDY = runpy.run_path(str(ROOT / "examples" / "inference_coverage.py"))
@@ -136,7 +137,11 @@ def test_holms_correction_keeps_the_widths():
 
 
 def test_an_arm_pulled_once_has_no_sd_of_its_own(greedy):
-    once = greedy.pulls.min(axis=1) == 1
+    """Only the periods in which both arms ran count."""
+    ends, once = period_ends(50, 2), np.zeros(len(greedy), bool)
+    for r in range(len(greedy)):
+        counts = [np.bincount(part, minlength=2) for part in np.split(greedy.log(r).arm, ends[:-1])]
+        once[r] = sum(count for count in counts if count.all()).min() == 1
     assert (answer(rf.Replay(), greedy).defined == ~once).all()
     log = greedy.log(int(once.argmax()))
     with pytest.raises(rf.InputError, match=r"no sd of its own.*sds are equal"):

@@ -23,8 +23,8 @@ from rmab_fast.model.spec import Index
 _LEAST_SHARE = 0.1
 _BISECTIONS = 24
 _NO_SD = (
-    "an arm with one outcome, or with identical outcomes, has no sd of its own: give the "
-    "rewards' sd, or state that the arms' sds are equal with sd='equal' (--sd equal)"
+    "an arm with identical outcomes, or with only one while the other arm ran, has no sd of its "
+    "own: give the rewards' sd, or state that the arms' sds are equal with sd='equal' (--sd equal)"
 )
 
 

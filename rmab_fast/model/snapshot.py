@@ -168,7 +168,7 @@ class Snapshot:
         file = io.BytesIO()
         try:
             _Describer(file, self).dump(value)
-        except (pickle.PickleError, TypeError, AttributeError, ValueError) as error:
+        except (pickle.PickleError, TypeError, AttributeError, ValueError, RecursionError) as error:
             raise InputError(
                 f"this code reads a {type(value).__name__}, whose changes cannot be tracked "
                 f"({error}): pass it as a setting, or make it inside the function"
@@ -197,7 +197,7 @@ class _Describer(pickle.Pickler):
             snapshot.function(value)
         elif value not in snapshot.copies:
             snapshot.copies[value] = value
-            self.dump(getattr(value, "__bases__", ()))
+            snapshot.copy(getattr(value, "__bases__", ()))
             for name, member in vars(value).items():
                 if _is_content(name, member):
                     snapshot.copy(member)

@@ -59,9 +59,15 @@ class PowerCurve:
 
     def error(self, power: float, replications: int) -> float:
         """The standard error of a power's probit, that of the threshold included."""
-        threshold = probit_error(self.criterion.alpha, replications) if self.calibrated else 0.0
-        share = min(max(power, 1 / replications), 1 - 1 / replications)
-        return math.hypot(probit_error(share, replications), self.leverage * threshold)
+        alpha, share = self.criterion.alpha, min(max(power, 1 / replications), 1 - 1 / replications)
+        own = probit_error(share, replications)
+        threshold = self.leverage * probit_error(alpha, replications) * self.calibrated
+        # The null shares its noise with the effect. Under a two-sided test, the noise that gives a
+        # false positive on the far side also loses the effect, so the two errors go together.
+        both = min(alpha / 2, 1 - share) * (self.criterion.claim.alternative == "two-sided")
+        spread = math.sqrt(alpha * (1 - alpha) * share * (1 - share))
+        correlation = max(both - alpha * (1 - share), 0.0) / spread
+        return math.sqrt(own**2 + threshold**2 + 2 * correlation * own * threshold)
 
     def trials(self, replications: int, seed: int, horizons: Sequence[int], near: int) -> Trials:
         """Trials in which one simulation serves several of these horizons, if it can.
