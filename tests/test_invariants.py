@@ -117,7 +117,7 @@ def test_memory_does_not_grow_with_the_horizon():
         tracemalloc.stop()
         return used
 
-    peak(10**5)  # loads the kernel, which is another one for short runs
+    peak(2 * 10**5)  # loads the kernel. Another horizon, since the last job is kept
     assert peak(10**7) < peak(10**5) + 10_000
 
 
