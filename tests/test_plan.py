@@ -84,3 +84,9 @@ def test_a_bad_plan_is_refused_before_simulating(tmp_path, line, message):
 def test_a_method_that_cannot_decide_is_refused_before_any_search(tmp_path, method, message):
     with pytest.raises(rf.InputError, match=message):
         planner(tmp_path, f'methods = ["welch", "{method}"]' + STUDY)
+
+
+def test_a_grids_own_replications_are_used():
+    grids = [{"policy": "ucb1", "replications": 3000}, {"policy": "greedy", "replications": 4000}]
+    requests = Planner.of(rf.Study(arms=rf.Gaussian([0.5, 0]), grid=grids)).requests
+    assert [request.replications for request, *_ in requests] == [3000, 4000]

@@ -15,7 +15,7 @@ from rmab_fast.model.arms import Arms
 from rmab_fast.model.policies import Policy
 from rmab_fast.model.stopping import Stop
 from rmab_fast.report import single
-from rmab_fast.report.tables import Estimate
+from rmab_fast.tabular import Estimate
 from tests.conftest import ROOT
 
 SMALL = "--arms gaussian:1,0.5 --policy greedy --horizon 50"

@@ -9,12 +9,7 @@ from pydantic import Field
 
 from rmab_fast.inference.logged import Logged, row_scatter
 from rmab_fast.inference.method import Answer, Evidence, Method, Question, Target, Vector, limits
-from rmab_fast.inference.needs import (
-    propensities_of,
-    support_of,
-    traces,
-    why_not_fixed,
-)
+from rmab_fast.inference.needs import propensities_of, support_of, traces, why_not_fixed
 from rmab_fast.inference.t_tests import Normal
 from rmab_fast.model.design import Design
 from rmab_fast.model.log import Log

@@ -213,7 +213,26 @@ def _check_answered(method: Method, table: pa.Table, named: bool) -> None:
 
 
 @overload
-def analyze(log: Any, design: Any = None, *, by: None = None, **options: Any) -> Findings: ...
+def analyze(
+    log: Any,
+    design: Any = None,
+    *,
+    methods: Any = None,
+    alpha: float | None = None,
+    alternative: Any = None,
+    contrasts: Any = None,
+    correction: Any = None,
+    null: float | None = None,
+    arm_null: float | None = None,
+    sd: Any = None,
+    family: Any = None,
+    arms: Any = None,
+    seed: int | None = None,
+    record: Any = None,
+    by: None = None,
+    progress: Progress | None = None,
+    **reading: Any,
+) -> Findings: ...
 @overload
 def analyze(log: Any, design: Any = None, *, by: Any, **options: Any) -> FindingsByGroup: ...
 def analyze(

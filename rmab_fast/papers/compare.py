@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 
 from rmab_fast.engine.run import Progress
 from rmab_fast.report.selection import Selection
-from rmab_fast.report.tables import Row, Table, estimate_of
+from rmab_fast.report.tables import Row, estimate_of
 from rmab_fast.study import Study, sweep
+from rmab_fast.tabular import Table
 
 FAMILY_ERROR = 0.001
 

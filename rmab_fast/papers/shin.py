@@ -14,7 +14,8 @@ from rmab_fast.papers.compare import Comparison, compared, shipped_study, swept
 from rmab_fast.papers.saving import save_figures
 from rmab_fast.report.selection import Entry, Selection, grouped
 from rmab_fast.report.style import COLOURS, REFERENCE, Figure, label, new_panels
-from rmab_fast.report.tables import Estimate, Table, estimate_of
+from rmab_fast.report.tables import estimate_of
+from rmab_fast.tabular import Estimate, Table
 
 REPLICATIONS = 10_000
 FIGURE_6 = {"greedy": (-0.095, -0.292, -0.149)}

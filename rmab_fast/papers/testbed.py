@@ -5,15 +5,16 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from rmab_fast.chunks import chunks
 from rmab_fast.engine.run import Progress
 from rmab_fast.papers.compare import shipped_study, swept
 from rmab_fast.papers.saving import save_figures
 from rmab_fast.report.style import Figure, label, legend, line_style, new_figure
-from rmab_fast.report.tables import Table, estimate_of
+from rmab_fast.report.tables import estimate_of
 from rmab_fast.study import Cell
 from rmab_fast.study.work import play
+from rmab_fast.tabular import Table
 
-_CHUNK = 1000  # replications whose traces are held at once
 _METRICS = ("pseudo_regret", "pseudo_regret_q10", "pseudo_regret_q90", "simple_regret")
 _LAST = 100
 Curves = dict[str, NDArray[np.float64]]
@@ -22,8 +23,8 @@ Curves = dict[str, NDArray[np.float64]]
 def by_round(cell: Cell) -> NDArray[np.float64]:
     """Each round's average reward, and the share of replications that pulled their best arm."""
     sums, rows = np.zeros((2, cell.design.horizon)), range(cell.replications)
-    for first in rows[::_CHUNK]:
-        data = play(cell, rows[first : first + _CHUNK], traces=True)
+    for some in chunks(rows, 2 * cell.design.horizon):
+        data = play(cell, some, traces=True)
         best = data.arrays["arm_trace"] == data.true_means.argmax(axis=1)[:, None]
         sums += data.arrays["reward_trace"].sum(axis=0), best.sum(axis=0)
     return sums / len(rows)

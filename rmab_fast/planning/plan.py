@@ -156,12 +156,12 @@ class Planner:
         plan, named = Plan.of(study.plan), bool({"horizon", "design", "grid"} & set(study.settings))
         cells = (study if named else study.replace(horizon=_ANY_HORIZON)).cells()
         grids = listed(study.settings.get("grid") or {})
-        methods = any("methods" in table for table in (study.settings, *grids))
+        given = {name.lower() for table in (study.settings, *grids) for name in table}
         found: dict[tuple[Any, ...], tuple[Request, list[int], Analysis]] = {}
         for cell in cells:
             for arms in plan.sensitivity or ():
                 check_scenario(arms, cell.design, len(cell.arms))
-            for claim in plan.claims(cell, methods):
+            for claim in plan.claims(cell, "methods" in given):
                 key = cell.arms, at_horizon(cell.design, MAX_HORIZON), claim, cell.seed
                 if key not in found:
                     request = Request.of(
@@ -172,9 +172,7 @@ class Planner:
                         nulls=plan.nulls,
                         calibrate=plan.calibrate,
                         max_horizon=plan.max_horizon,
-                        replications=cell.replications
-                        if "replications" in study.settings
-                        else None,
+                        replications=cell.replications if "replications" in given else None,
                         seed=cell.seed,
                     )
                     found[key] = request, [], cell.analysis

@@ -12,12 +12,7 @@ from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Arms
 from rmab_fast.model.design import Design
 from rmab_fast.model.spec import MAX_HORIZON, OpenProbability, Round, Seed, validated
-from rmab_fast.planning.calibration import (
-    Calibration,
-    Rates,
-    Scenarios,
-    confirm,
-)
+from rmab_fast.planning.calibration import Calibration, Rates, Scenarios, confirm
 from rmab_fast.planning.criterion import Claim
 from rmab_fast.planning.power import PowerCurve, find_horizon, spaced
 from rmab_fast.planning.request import Request

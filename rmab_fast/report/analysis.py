@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, cast
 
 from rmab_fast.logs import Findings
-from rmab_fast.report.tables import Row, Table, text_of
+from rmab_fast.report.tables import Row
+from rmab_fast.tabular import Table, text_of
 
 if TYPE_CHECKING:
     from rmab_fast.report.style import Figure

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, cast
 
 from rmab_fast.model.spec import Spec
-from rmab_fast.report.tables import Table, text_of
+from rmab_fast.tabular import Table, text_of
 
 if TYPE_CHECKING:
     from rmab_fast.planning.calibration import Calibration, Rates

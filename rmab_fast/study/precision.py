@@ -7,12 +7,7 @@ import numpy as np
 from rmab_fast.errors import unknown
 from rmab_fast.inference.sums import Array
 from rmab_fast.inference.tally import Key
-from rmab_fast.model.spec import (
-    Positive,
-    ReplicationCount,
-    Spec,
-    canonical,
-)
+from rmab_fast.model.spec import Positive, ReplicationCount, Spec, canonical
 
 # The same for every target, so that tightening a target ends where a fresh run would.
 _LOOKS = [step * 10**power for power in range(9) for step in (10, 15, 20, 30, 40, 50, 60, 80)]

@@ -8,13 +8,7 @@ import numpy as np
 from rmab_fast.engine.group import Group, run_stage, signature, stage
 from rmab_fast.engine.schedule import next_stretch
 from rmab_fast.engine.totals.counts import begin_segment, delay_totals
-from rmab_fast.engine.totals.segment import (
-    add_totals,
-    columns_of,
-    level_of,
-    segment_of,
-    totals_of,
-)
+from rmab_fast.engine.totals.segment import add_totals, columns_of, level_of, segment_of, totals_of
 from rmab_fast.native.exceptions import attempt
 from rmab_fast.native.routine import Routine, inline, routine
 from rmab_fast.random.totals import TotalsLaw

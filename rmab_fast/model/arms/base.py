@@ -13,11 +13,7 @@ from rmab_fast.errors import InputError, unknown
 from rmab_fast.model.arms.means import Means
 from rmab_fast.model.control import control_among
 from rmab_fast.model.drift import Drift
-from rmab_fast.model.spec import (
-    MAX_ARMS,
-    Many,
-    Spec,
-)
+from rmab_fast.model.spec import MAX_ARMS, Many, Spec
 from rmab_fast.native.routine import inline
 from rmab_fast.random.totals import CHANCE, TALLY, VALUE, TotalsLaw
 

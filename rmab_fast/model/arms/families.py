@@ -23,15 +23,7 @@ from rmab_fast.model.arms.base import (
 )
 from rmab_fast.model.arms.means import BetaMeans, Means, or_random
 from rmab_fast.model.drift import Drift
-from rmab_fast.model.spec import (
-    Many,
-    PerArm,
-    Positive,
-    Probability,
-    Real,
-    per_arm,
-    validated,
-)
+from rmab_fast.model.spec import Many, PerArm, Positive, Probability, Real, per_arm, validated
 from rmab_fast.native.routine import inline
 from rmab_fast.random.totals import NORMAL, SUCCESSES
 from rmab_fast.random.variates import exponential, normal_pair, student_t, uniform

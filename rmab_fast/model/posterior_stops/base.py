@@ -9,23 +9,13 @@ from pydantic import Field
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Known
 from rmab_fast.model.laws import ScoreLaw, Terms
-from rmab_fast.model.laws.difference import (
-    Differences,
-    differences,
-)
+from rmab_fast.model.laws.difference import Differences, differences
 from rmab_fast.model.part import Context
 from rmab_fast.model.policies import Thompson
 from rmab_fast.model.policies.conjugate import CONJUGATES
 from rmab_fast.model.policies.thompson import Bayesian
 from rmab_fast.model.spec import Real
-from rmab_fast.model.stopping import (
-    ArmAtLook,
-    Decision,
-    Dial,
-    Look,
-    Outcome,
-    Stop,
-)
+from rmab_fast.model.stopping import ArmAtLook, Decision, Dial, Look, Outcome, Stop
 from rmab_fast.model.thresholds import Spending, in_force, timetable
 
 High = Annotated[Real, Field(ge=0.5, le=1)]

@@ -7,10 +7,7 @@ import numpy as np
 from pydantic import Field
 
 from rmab_fast.errors import InputError
-from rmab_fast.model.laws.difference import (
-    MOST_WITHIN,
-    run_within,
-)
+from rmab_fast.model.laws.difference import MOST_WITHIN, run_within
 from rmab_fast.model.part import Context, State
 from rmab_fast.model.policies import Thompson
 from rmab_fast.model.posterior_stops.base import (
@@ -23,10 +20,7 @@ from rmab_fast.model.posterior_stops.base import (
     still_in,
 )
 from rmab_fast.model.spec import NonNegative, Real
-from rmab_fast.model.stopping import (
-    Decision,
-    Outcome,
-)
+from rmab_fast.model.stopping import Decision, Outcome
 from rmab_fast.model.thresholds import ByLook, Spending, in_force
 
 

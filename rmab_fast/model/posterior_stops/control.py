@@ -9,9 +9,7 @@ import numpy as np
 
 from rmab_fast.errors import InputError
 from rmab_fast.model.arms import Known
-from rmab_fast.model.laws.difference import (
-    run_ahead,
-)
+from rmab_fast.model.laws.difference import run_ahead
 from rmab_fast.model.part import Context, State
 from rmab_fast.model.policies import Thompson
 from rmab_fast.model.posterior_stops.base import (
@@ -24,11 +22,7 @@ from rmab_fast.model.posterior_stops.base import (
     still_in,
 )
 from rmab_fast.model.spec import NonNegative, Real
-from rmab_fast.model.stopping import (
-    Comparison,
-    Decision,
-    Outcome,
-)
+from rmab_fast.model.stopping import Comparison, Decision, Outcome
 from rmab_fast.model.thresholds import ByLook, Spending, in_force
 
 
