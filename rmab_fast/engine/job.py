@@ -80,7 +80,8 @@ class Layout:
     def keeps_terms(self) -> bool:
         """Whether an arm's terms change only with its own outcomes, so that they can be kept."""
         policy, shape = self.design.policy, self.bindings["policy"].shape
-        moving = shape.state or shape.shifted or "pulls" in policy.mentions("terms")
+        shifted = shape.shifted and not policy.bonus  # or else the noise is added to the score
+        moving = shape.state or shifted or "pulls" in policy.mentions("terms")
         return bool(policy.hook("terms")) and not moving
 
 

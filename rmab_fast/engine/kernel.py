@@ -54,7 +54,7 @@ def fused(
         pick = picker_by_probability(policy, randomizer, shift, each_round)
     else:
         refresh = nothing if keeps_terms else _in_turn(shift, renew)
-        pick = picker_by_score(policy, randomizer, refresh, latent)
+        pick = picker_by_score(policy, randomizer, refresh, latent, shares_noise)
     begin, count = (renew, counter_with_terms(policy)) if keeps_terms else (nothing, count_outcomes)
     update_policy, update_randomizer = updater(policy, may_wait), updater(randomizer, may_wait)
 

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 
 from rmab_fast.engine.faults import explain_compile_error, fault
-from rmab_fast.engine.group import ARRAYS, DROPPED, FIRST_STATE, GROUP, RESERVED, ROW_LENGTH
+from rmab_fast.engine.group import ARRAYS, DROPPED, FIRST_STATE, GROUP, RESERVED, ROW_LENGTH, SHIFT
 from rmab_fast.engine.job import Job
 from rmab_fast.engine.threads import available_threads, run_to_end
 from rmab_fast.errors import InputError
@@ -87,7 +87,7 @@ def _own_arrays(job: Job, width: int, held: list[Any]) -> Arrays:
     own = empty_arrays(shapes, "use a shorter delay, or parts with less memory")
     own["contenders"] = aligned((count,), ARRAYS["contenders"][0])
     own["rows"] = aligned((FIRST_STATE + len(layout.state), count, ROW_LENGTH), float)
-    own["rows"][[DROPPED, RESERVED], :, :width] = 0
+    own["rows"][[DROPPED, RESERVED, SHIFT], :, :width] = 0
     own["traits"], own["pulled_traits"] = (
         job.traits.copy(),
         aligned((len(job.traits), ROW_LENGTH), float),

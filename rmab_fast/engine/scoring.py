@@ -123,6 +123,28 @@ def scorer(part: Binding, exact: bool) -> tuple[Any, Any]:
 
 
 @cache
+def _shifted_scorer(policy: Binding, randomizer: Binding, shared: bool) -> tuple[Any, Any]:
+    """A `scorer` for a mean plus a bonus. Noise on the sum moves the mean alone."""
+    open_frame, hook = randomizer.open, randomizer.hooks["perturb_total"]
+    fill, arm_at, score = LANE_NOISES[randomizer.shape.noise], policy.arm_at, policy.score
+
+    @inline
+    def draw_shift(group: Group, frame: Any, k: int, t: int) -> None:
+        if k == 0 or not shared:
+            settings, streams = open_frame(group).settings, group.streams
+            fill(streams, group.racing, RANDOMIZER, t if shared else t * frame.rows.shape[1] + k)
+            for lane in lanes(group.racing):
+                group.a[lane] = frame.sign * hook(settings, np.float64(streams.variate[lane]), t)
+
+    @inline
+    def shifted(group: Group, frame: Any, k: int, lane: int, t: int) -> float:
+        arm = arm_at(frame, k, lane, 0.0)
+        return score(frame.settings, arm, t) + where(arm.n > 0, group.a[lane] / arm.n, 0.0)
+
+    return draw_shift, shifted
+
+
+@cache
 def _perturber(randomizer: Binding) -> Any:
     """Adds the randomizer's noise to one arm's scores, which are in the row `SCORE`."""
     hook, fill = randomizer.hooks["perturb_score"], LANE_NOISES[randomizer.shape.noise]
@@ -173,11 +195,15 @@ def _record_scores(group: Group, frame: Any, k: int, t: int) -> None:
 
 
 @cache
-def picker_by_score(policy: Binding, randomizer: Binding, refresh: Any, latent: bool) -> Any:
+def picker_by_score(
+    policy: Binding, randomizer: Binding, refresh: Any, latent: bool, shares_noise: bool
+) -> Any:
     """`refresh` brings the terms up to date. `latent` records the coins and scores of each pick."""
     open_policy, open_randomizer = policy.open, randomizer.open
     perturbs, redirects = "perturb_score" in randomizer.hooks, "score" in randomizer.hooks
     draw, score = scorer(policy, perturbs or latent)
+    if refresh is nothing and "perturb_total" in randomizer.hooks:
+        draw, score = _shifted_scorer(policy, randomizer, shares_noise)
     perturb = _perturber(randomizer) if perturbs else _unperturbed
     record = _record_scores if latent else _unperturbed
     rival_arm, rival_score = randomizer.arm_at, randomizer.score
