@@ -7,25 +7,20 @@ import numpy as np
 from matplotlib.figure import Figure
 
 DOCS = Path(__file__).parent.parent / "docs"
-CASES = {
-    "Greedy": "greedy, water_filling, gaussian",
-    "UCB1": "ucb1, water_filling, bernoulli",
-    "Gaussian Thompson": "thompson, water_filling, gaussian",
-    "Beta Thompson": "thompson, water_filling, bernoulli",
-}
-HORIZONS = {"100": "#9ecae1", "10,000": "#3182bd", "1,000,000": "#08306b"}
+CASES = ("Greedy", "UCB1", "Gaussian Thompson", "Beta Thompson")
+HORIZONS = {"100": (0, "#9ecae1"), "10,000": (2, "#3182bd"), "1,000,000": (3, "#08306b")}
 
 
-def ratio(table, case, horizon):
-    row = rf"^\| ([\d.,]+)× \|[^|]*\| {case}, K 5, T {horizon}, R 1,000 \|"
-    return float(re.search(row, table, re.M)[1].replace(",", ""))
+def ratio(table, case, column):
+    row = re.search(rf"^\| {case} \|.*", table, re.M)[0]
+    return float(re.findall(r"([\d.]+)×", row)[column])
 
 
 if __name__ == "__main__":
     table, figure = (DOCS / "speed.md").read_text(), Figure((7.5, 3.2), layout="constrained")
     axes, places = figure.subplots(), np.arange(len(CASES))
-    for shift, (horizon, colour) in enumerate(HORIZONS.items(), -1):
-        ratios = [ratio(table, case, horizon) for case in CASES.values()]
+    for shift, (horizon, (column, colour)) in enumerate(HORIZONS.items(), -1):
+        ratios = [ratio(table, case, column) for case in CASES]
         bars = axes.bar(places + 0.28 * shift, ratios, 0.26, color=colour, label=f"T = {horizon}")
         axes.bar_label(
             bars, [f"{value:.0f}×" if value >= 10 else f"{value:.1f}×" for value in ratios]

@@ -23,6 +23,7 @@ from rmab_fast.engine.stepping import SHORTEST, stepper
 from rmab_fast.engine.totals.choice import Segments, segments_of
 from rmab_fast.model.arms import Arms, Traits
 from rmab_fast.model.choosing import LargestMean
+from rmab_fast.model.coin import Rate
 from rmab_fast.model.design import Design
 from rmab_fast.model.part import Context, Part
 from rmab_fast.model.randomizers import Randomizer
@@ -80,7 +81,8 @@ class Layout:
     def keeps_terms(self) -> bool:
         """Whether an arm's terms change only with its own outcomes, so that they can be kept."""
         policy, shape = self.design.policy, self.bindings["policy"].shape
-        shifted = shape.shifted and not policy.bonus  # or else the noise is added to the score
+        # Noise on a sum can be added to a mean plus a bonus, which pays if scores are ever read.
+        shifted = shape.shifted and not (policy.bonus and policy.explore_rate != Rate(1.0))
         moving = shape.state or shifted or "pulls" in policy.mentions("terms")
         return bool(policy.hook("terms")) and not moving
 
