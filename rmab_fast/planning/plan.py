@@ -153,10 +153,10 @@ class Planner:
 
     @classmethod
     def of(cls, study: Study) -> Self:
-        plan, named = Plan.of(study.plan), bool({"horizon", "design", "grid"} & set(study.settings))
-        cells = (study if named else study.replace(horizon=_ANY_HORIZON)).cells()
         grids = listed(study.settings.get("grid") or {})
         given = {name.lower() for table in (study.settings, *grids) for name in table}
+        plan, named = Plan.of(study.plan), bool({"horizon", "design"} & given)
+        cells = (study if named else study.replace(horizon=_ANY_HORIZON)).cells()
         found: dict[tuple[Any, ...], tuple[Request, list[int], Analysis]] = {}
         for cell in cells:
             for arms in plan.sensitivity or ():
