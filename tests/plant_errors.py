@@ -28,7 +28,7 @@ ERRORS = {
     "gamma-always-accepts": ("random/gamma.py", "f32(108 * 2.0**-24)", "f32(1e9 * 2.0**-24)", "law", "priors or gamma"),
     "arms-share-a-stream": ("random/streams.py", "stream << 24 | arm", "stream << 24", "variates", "uncorrelated"),
     "tie-shares-the-coin": ("engine/ties.py", "count, TIE, t)", "count, 0, t)", "law", "every_policy"),
-    "stale-words": ("engine/ending.py", "    forget_words(group.streams)\n    return np.int64(end)", "    return np.int64(end)", "invariants", "index"),
+    "stale-words": ("random/streams.py", "streams.quad[stream] = -1", "streams.quad[stream] += 0", "invariants", "index"),
     "outcome-seen-early": ("engine/job.py", "min(design.delay, design.horizon)", "max(min(design.delay, design.horizon) - 1, 0)", "allocation", "early"),
     "floor-not-paid-for": ("model/allocation.py", "spare -= floor if competes", "spare -= 0 if competes", "allocation", "closed_forms"),
     "node-noise-redrawn": ("model/randomizers.py", "= path[place - 1] + self.scale", "= self.scale", "private_counter", "node"),

@@ -13,7 +13,6 @@ from tests.checks import LIMIT, assert_mean
 
 D = rf.Decision
 EXAMPLES = {p.stem[0]: p for p in (Path(__file__).parent.parent / "examples/trials").glob("*.toml")}
-REFERENCE = Path("/work/shared/reference/adaptr_trials.csv")
 
 
 def example(number):
@@ -133,14 +132,13 @@ def in_adaptrs_terms(result):
     return figures
 
 
-@pytest.mark.skipif(not REFERENCE.exists(), reason="the reference figures are not here")
 @pytest.mark.parametrize(
     "name", ["best_equivalence", "control_promote", "control_by_look", "control_sqrt_futility"]
 )
-def test_the_reference_designs_agree_with_adaptr(name):
+def test_the_reference_designs_agree_with_adaptr(name, shared):
     ours = in_adaptrs_terms(rf.simulate(*reference_design(name), replications=6000, seed=1))
     scores = {}
-    for row in csv.DictReader(REFERENCE.read_text().splitlines()):
+    for row in csv.DictReader((shared / "reference/adaptr_trials.csv").read_text().splitlines()):
         if row["design"] == name:
             values = ours[row["metric"]]
             spread = max(values.std(), float(row["mcse"]) * np.sqrt(2000), 1e-9)
