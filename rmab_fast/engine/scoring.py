@@ -63,23 +63,37 @@ def renewer(policy: Binding) -> Any:
 
 
 @cache
-def shifter(randomizer: Binding, shared: bool) -> Any:
-    """The stage that draws the noise on each arm's sum, or one draw that is `shared` by all."""
-    if "perturb_total" not in randomizer.hooks:
-        return nothing
+def _shift_drawer(randomizer: Binding, shared: bool) -> Any:
+    """Puts the noise on arm k's sum in `group.a`. If it is `shared`, arm 0's stays for all."""
     open_frame, hook = randomizer.open, randomizer.hooks["perturb_total"]
     fill = LANE_NOISES[randomizer.shape.noise]
 
+    @inline
+    def draw_shift(group: Group, frame: Any, k: int, t: int) -> None:
+        if k == 0 or not shared:
+            settings, streams = open_frame(group).settings, group.streams
+            fill(streams, group.racing, RANDOMIZER, t if shared else t * frame.rows.shape[1] + k)
+            for lane in lanes(group.racing):
+                group.a[lane] = frame.sign * hook(settings, np.float64(streams.variate[lane]), t)
+
+    return draw_shift
+
+
+@cache
+def shifter(randomizer: Binding, shared: bool) -> Any:
+    """The stage that puts the noise on each arm's sum in the row `SHIFT`."""
+    if "perturb_total" not in randomizer.hooks:
+        return nothing
+    open_frame, draw_shift = randomizer.open, _shift_drawer(randomizer, shared)
+
     @stage
     def shift(group: Group, t: int) -> None:
-        frame, streams = open_frame(group), group.streams
-        rows, arms = frame.rows, frame.rows.shape[1]
-        for k in range(arms):
-            if k == 0 or not shared:
-                fill(streams, group.racing, RANDOMIZER, t if shared else t * arms + k)
+        frame = open_frame(group)
+        rows = frame.rows
+        for k in range(rows.shape[1]):
+            draw_shift(group, frame, k, t)
             for lane in lanes(group.racing):
-                z = np.float64(streams.variate[lane])
-                rows[SHIFT, k, lane] = frame.sign * hook(frame.settings, z, t)
+                rows[SHIFT, k, lane] = group.a[lane]
 
     return shift
 
@@ -125,23 +139,14 @@ def scorer(part: Binding, exact: bool) -> tuple[Any, Any]:
 @cache
 def _shifted_scorer(policy: Binding, randomizer: Binding, shared: bool) -> tuple[Any, Any]:
     """A `scorer` for a mean plus a bonus. Noise on the sum moves the mean alone."""
-    open_frame, hook = randomizer.open, randomizer.hooks["perturb_total"]
-    fill, arm_at, score = LANE_NOISES[randomizer.shape.noise], policy.arm_at, policy.score
-
-    @inline
-    def draw_shift(group: Group, frame: Any, k: int, t: int) -> None:
-        if k == 0 or not shared:
-            settings, streams = open_frame(group).settings, group.streams
-            fill(streams, group.racing, RANDOMIZER, t if shared else t * frame.rows.shape[1] + k)
-            for lane in lanes(group.racing):
-                group.a[lane] = frame.sign * hook(settings, np.float64(streams.variate[lane]), t)
+    arm_at, score = policy.arm_at, policy.score
 
     @inline
     def shifted(group: Group, frame: Any, k: int, lane: int, t: int) -> float:
         arm = arm_at(frame, k, lane, 0.0)
         return score(frame.settings, arm, t) + where(arm.n > 0, group.a[lane] / arm.n, 0.0)
 
-    return draw_shift, shifted
+    return _shift_drawer(randomizer, shared), shifted
 
 
 @cache
